@@ -58,7 +58,7 @@ def jobs(inputs):
         sitk.Resample(moving, fixed)
 
     def rigid():
-        medmeld.register(*scans())
+        medmeld.register(*scans(), mode="rigid")
 
     def resample():
         medmeld.resample(*reversed(scans()))

@@ -23,7 +23,7 @@ def register(
     fixed: Image | np.ndarray,
     moving: Image | np.ndarray,
     *,
-    mode: RegistrationMode = "rigid",
+    mode: RegistrationMode = "auto",
     via: Image | None = None,
     allow_different_patients: bool = False,
 ) -> Alignment:
