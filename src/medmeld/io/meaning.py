@@ -11,6 +11,8 @@ from medmeld.io.volumes.sidecar import Sidecar, stem_of
 from medmeld.space.labels import looks_like_labels
 
 MODALITY_NAMES = {"ct": "CT", "mr": "MR", "mri": "MR", "pt": "PT", "pet": "PT", "nm": "NM", "spect": "NM"}
+DOSE = "RTDOSE"
+MODALITY_NAMES |= {"dose": DOSE, "rtdose": DOSE}
 
 _STAMP = re.compile(r"medmeld (\d+);([ -:<-~]*);([ -:<-~]*);(inverted)?")
 _STAMP_VERSION = 1
@@ -60,7 +62,7 @@ class Meaning:
 def modality_code(name: str) -> str:
     """The DICOM code for a modality as a user types it."""
     if not (code := MODALITY_NAMES.get(str(name).strip().lower())):
-        raise MedmeldError(f"No modality is called {name!r}. Use CT, MR, PET or SPECT.")
+        raise MedmeldError(f"No modality is called {name!r}. Use CT, MR, PET, SPECT or dose.")
     return code
 
 

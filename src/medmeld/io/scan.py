@@ -26,9 +26,10 @@ class Rank(IntEnum):
 
     SERIES = 0
     VOLUME_FILE = 1
-    SINGLE_IMAGE = 2
-    ACCESSORY = 3
-    REGIONS = 4
+    DOSE = 2
+    SINGLE_IMAGE = 3
+    ACCESSORY = 4
+    REGIONS = 5
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -55,6 +55,8 @@ _UNIT_NAMES = {
     "none": "",
     "arbitrary": "",
     "suv": "SUV",
+    "gy": "Gy",
+    "relative": "relative dose",
     **{units.lower(): units for units in (*SUV_KINDS, "g/ml", "Bq/ml", "kBq/ml", "MBq/ml")},
 }
 _MOST_UNIT_LETTERS = 40

@@ -12,12 +12,12 @@ from pydicom.filewriter import write_data_element, write_file_meta_info
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import LPS_RAS
-from medmeld.core.image import Image, SourceSeries
+from medmeld.core.image import LABELS, Image, SourceSeries
 from medmeld.io.dicom import modalities
 from medmeld.io.dicom.header import read_instance
 from medmeld.io.dicom.objects import MAKER, Title, can_refer_to, code, decimals, item, new_series, valid, write_object
 from medmeld.io.files import quiet, reading
-from medmeld.io.meaning import stamp
+from medmeld.io.meaning import DOSE, stamp
 from medmeld.io.volumes.regrid import orthogonal
 from medmeld.io.volumes.voxels import in_file_order, storable
 from medmeld.system.progress import track
@@ -61,7 +61,8 @@ def write_dicom(
         raise MedmeldError("DICOM holds at most 65,535 voxels along an axis. Save it as NIfTI.")
     in_own_class &= modalities.has_own_class(image)
     stored = modalities.as_stored(image) if in_own_class else image
-    data, modality = storable(stored), valid("Modality", image.modality)
+    # These two name classes of their own, which a secondary capture is not. The stamp still says what it is.
+    data, modality = storable(stored), "OT" if image.modality in (DOSE, LABELS) else valid("Modality", image.modality)
     dtype, slope, intercept = _storage(data, has_own_class=in_own_class)
     folder.mkdir()
     with quiet:

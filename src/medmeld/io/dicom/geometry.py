@@ -10,7 +10,7 @@ from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import LPS_RAS, Geometry
 from medmeld.core.image import Image
 from medmeld.io import limits
-from medmeld.io.dicom.planes import Plane
+from medmeld.io.dicom.planes import Plane, is_dose
 from medmeld.io.dicom.stacks import EVEN_GAPS
 from medmeld.space.transforms import Affine, DisplacementField
 
@@ -57,7 +57,9 @@ def fit_stacking(slices: Sequence[Plane]) -> Stacking:
 
     step, missing = (heights[-1] / gaps.size if gaps.size else thickness[0] or 1.0), 0
     if np.abs(heights - step * np.arange(len(slices))).max() > min(_ROUNDING_MM, step / 5):
-        step, missing = _finer_step(heights), _count_missing(gaps, thickness)
+        # A planning system chooses its planes freely, and one file cannot lose any.
+        is_whole = is_dose(first.header) and first.instance is slices[-1].instance
+        step, missing = _finer_step(heights), 0 if is_whole else _count_missing(gaps, thickness)
         notes.append(
             f"Its slices are {gaps.min():.3g} to {gaps.max():.3g} mm apart, and are resampled to {step:.3g} mm."
         )

@@ -40,7 +40,7 @@ _KEYWORDS = """
     DetectorInformationSequence SliceVector TimeSlotVector EnergyWindowVector
     Units SUVType CorrectedImage DecayCorrection DecayCorrected DecayCorrectionDateTime FrameReferenceTime
     AttenuationCorrected ActualFrameDuration RadiopharmaceuticalInformationSequence PatientWeight PatientSize
-    PatientIdentityRemoved
+    PatientIdentityRemoved DoseUnits DoseGridScaling DoseSummationType GridFrameOffsetVector
     PatientPosition ScanningSequence SequenceVariant RepetitionTime InversionTime AcquisitionContrast KVP
 """
 _PRIVATE_TAGS = {

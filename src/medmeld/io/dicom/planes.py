@@ -1,4 +1,4 @@
-"""The images in a DICOM file, each with its own place: classic, enhanced, nuclear medicine or mosaic."""
+"""The images in a DICOM file, each with its own place: classic, enhanced, nuclear medicine, mosaic or dose."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from medmeld.core.errors import MedmeldError
 from medmeld.io import limits
 from medmeld.io.dicom.header import Header, Instance
 from medmeld.io.files import open_binary
+from medmeld.io.meaning import DOSE
 
 Vector = tuple[float, ...]
 
@@ -117,6 +118,8 @@ def planes_of(instance: Instance) -> list[Plane]:
     if {"RECON TOMO", "RECON GATED TOMO"}.intersection(image_type) and (count > 1 or header.numbers("SliceVector")):
         return _tomographic_planes(_plane(instance, header.within(["DetectorInformationSequence"]), 0), count)
     first = _plane(instance, header, 0)
+    if is_dose(header) and first.is_placed and count > 1:
+        return _dose_planes(first, count)
     return [first] if count == 1 else [replace(first, index=index, position=()) for index in range(count)]
 
 
@@ -149,6 +152,21 @@ def _tomographic_planes(first: Plane, count: int) -> list[Plane]:
         )
         for index in range(count)
     ]
+
+
+def is_dose(header: Header) -> bool:
+    return header.code("Modality") == DOSE
+
+
+def _dose_planes(first: Plane, count: int) -> list[Plane]:
+    """The offsets count from the first plane or are the planes' own z (PS3.3 C.8.8.3.2). Their differences agree."""
+    offsets = np.array(first.header.numbers("GridFrameOffsetVector"))
+    if len(offsets) != count:
+        raise MedmeldError(
+            f"It has {count} planes, and its GridFrameOffsetVector places {len(offsets)}. Export it again."
+        )
+    positions = first.position + np.outer(offsets - offsets[0], np.cross(first.orientation[:3], first.orientation[3:]))
+    return [replace(first, index=index, position=tuple(place)) for index, place in enumerate(positions.tolist())]
 
 
 def _united_imaging_planes(instance: Instance, tiles: list[Header]) -> list[Plane]:

@@ -16,7 +16,7 @@ from medmeld.io.dicom.attributes import acquisition_attributes, study_attributes
 from medmeld.io.dicom.geometry import Stacking, assemble, fit_stacking
 from medmeld.io.dicom.header import Header, Instance, read_instance
 from medmeld.io.dicom.pixels import is_colour, require_decodable
-from medmeld.io.dicom.planes import Plane, planes_of
+from medmeld.io.dicom.planes import Plane, is_dose, planes_of
 from medmeld.io.dicom.stacks import contrast_of, grouped, split_stacks, time_frames
 from medmeld.io.dicom.values import read_values, scaling_of
 from medmeld.io.files import File, UnreadableError, on_disk, reading
@@ -25,7 +25,8 @@ from medmeld.io.scan import Rank, Scan
 from medmeld.system.progress import track
 
 _LOCALIZER = re.compile(r"locali[sz]er|scout|survey|topogram|surview|3.?pl(ane)?.?loc", re.IGNORECASE)
-_NOT_SCANS = ("RTDOSE", "RTIMAGE")
+# The other kinds of dose are of one beam, session or source.
+_WHOLE_DOSES = ("", "PLAN", "MULTI_PLAN", "PLAN_OVERVIEW", "RECORD")
 _REGIONS = ("RTSTRUCT", "SEG")
 _SAME_PLACE_MM = 0.25  # for one slice at two times: above any rounding, and below any voxel
 
@@ -69,11 +70,16 @@ def _series_among(instances: list[Instance]) -> list[list[Instance]]:
 
     def whole(series: list[Instance]) -> Hashable:
         is_lone_slice = len(series) == 1 and series[0].pixels and series[0].header.hint("NumberOfFrames") < 2
-        keywords = "StudyInstanceUID", "SeriesDescription", "FrameOfReferenceUID"
+        keywords = "StudyInstanceUID", "SeriesDescription", "FrameOfReferenceUID", "DoseSummationType"
         return texts(series[0], *keywords) if is_lone_slice else series[0]
 
+    def own_series(instance: Instance) -> Hashable:
+        # The doses of a plan and of each of its beams share a series.
+        is_dose_grid = is_dose(instance.header) and instance.header.hint("NumberOfFrames") > 1
+        return texts(instance, "SeriesInstanceUID", "DoseSummationType", *["SOPInstanceUID"] * is_dose_grid)
+
     # Anonymisers may blank the UID, give every series the same one, or give every slice its own.
-    by_uid = grouped(instances, lambda instance: texts(instance, "SeriesInstanceUID"))
+    by_uid = grouped(instances, own_series)
     return [[instance for part in parts for instance in part] for parts in grouped(by_uid, whole)]
 
 
@@ -83,11 +89,13 @@ def _series_scans(instances: list[Instance], damage: str) -> list[Scan]:
     outline = Scan(
         files=on_disk(instance.file for instance in instances),
         label=f"{number:.0f}",
-        rank=Rank.ACCESSORY if _is_accessory(header) else Rank.SERIES,
+        rank=_rank(header, Rank.SERIES),
         description=header.text("SeriesDescription"),
         uid=header.text("SeriesInstanceUID"),
         modality=header.code("Modality"),
     )
+    if kind := header.code("DoseSummationType"):
+        outline = replace(outline, description=f"{outline.description} ({kind.lower()})".strip())
     if outline.modality in _REGIONS:
         problem = "It holds regions and no scan. Give it as --regions to medmeld fuse, or second to medmeld measure."
         outline = replace(outline, rank=Rank.REGIONS, problem=problem)
@@ -115,9 +123,11 @@ def _series_scans(instances: list[Instance], damage: str) -> list[Scan]:
     return scans
 
 
-def _is_accessory(header: Header) -> bool:
+def _rank(header: Header, usual: Rank) -> Rank:
+    if is_dose(header):
+        return Rank.DOSE if header.code("DoseSummationType") in _WHOLE_DOSES else Rank.ACCESSORY
     is_localizer = _LOCALIZER.search(f"{header.text('ImageType')} {header.text('SeriesDescription')}")
-    return bool(is_localizer) or header.code("Modality") in _NOT_SCANS
+    return Rank.ACCESSORY if is_localizer or header.code("Modality") == "RTIMAGE" else usual
 
 
 def _without_copies(instances: list[Instance]) -> list[Instance]:
@@ -163,9 +173,10 @@ def _scan(outline: Scan, stack: list[Plane], flat_images: int) -> Scan:
     notes: tuple[str, ...] = ()
     if rank == Rank.SERIES and flat_images:
         notes = (f"Left out {flat_images} image(s) of another orientation, size or kind, such as localizers.",)
-    if _is_accessory(stack[0].header):
-        rank = Rank.ACCESSORY
-    elif len(stack) == len(outline.files) == 1 and stack[0].is_placed:
+    rank = _rank(stack[0].header, rank)
+    if is_dose(stack[0].header) and rank == Rank.ACCESSORY:
+        notes += ("It is the dose of one beam, session or source, and not of the whole plan.",)
+    elif rank == Rank.SINGLE_IMAGE and len(stack) == len(outline.files) == 1 and stack[0].is_placed:
         notes = ("It is a single slice. For a whole series, give its folder.",)
     outline = replace(outline, files=on_disk(plane.instance.file for plane in stack), rank=rank)
     try:

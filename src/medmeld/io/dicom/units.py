@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from medmeld.core.errors import MedmeldError
 from medmeld.io.dicom.header import Header
+from medmeld.io.dicom.planes import is_dose
 from medmeld.io.uptake import SUV_KINDS, bq_per_ml, unit_name
 
 # Image types of a CT whose values are perfusion or what two energies tell, whether or not it names their units.
@@ -23,6 +25,8 @@ class Calibration:
 
 def calibration_of(header: Header) -> Calibration:
     """The rescale or a real-world mapping, whichever says more. A mapping starts from the stored values."""
+    if is_dose(header):
+        return _dose_calibration(header)
     rescale = Calibration(
         _rescaled_units(header), header.number("RescaleSlope", 1.0), header.number("RescaleIntercept")
     )
@@ -39,6 +43,12 @@ def calibration_of(header: Header) -> Calibration:
     if len(items) == 1 and items[0].numbers("RealWorldValueSlope"):
         return Calibration(units, items[0].number("RealWorldValueSlope"), items[0].number("RealWorldValueIntercept"))
     return Calibration(units, table=_table(items, is_signed=bool(header.number("PixelRepresentation"))))
+
+
+def _dose_calibration(header: Header) -> Calibration:
+    if not (scaling := header.number("DoseGridScaling")):
+        raise MedmeldError("It has no DoseGridScaling, so its values are no dose. Export it again.")
+    return Calibration(unit_name(header.code("DoseUnits")), scaling)
 
 
 def _usefulness(units: str) -> int:
