@@ -7,7 +7,7 @@ import pytest
 
 import medmeld
 from medmeld import Image, MedmeldError
-from medmeld.core.image import as_image, is_same_patient, require_same_patient
+from medmeld.core.image import from_array, is_same_patient, require_same_patient
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from medmeld.core.image import as_image, is_same_patient, require_same_patient
     [((4, 5), False, False), ((4, 5, 3), False, True), ((4, 5, 6), True, False), ((4, 5, 6, 3), True, True)],
 )
 def test_an_array_is_told_by_its_shape(shape, is_volume, is_colour):
-    image = as_image(np.zeros(shape))
+    image = from_array(np.zeros(shape))
     assert (image.is_volume, image.is_colour) == (is_volume, is_colour)
 
 
@@ -29,7 +29,7 @@ def test_three_slices_with_an_affine_are_a_grey_volume():
 )
 def test_what_is_not_an_image_is_refused(data):
     with pytest.raises(MedmeldError, match="image"):
-        as_image(data)
+        from_array(data)
 
 
 def test_a_flat_affine_is_refused():
@@ -92,7 +92,7 @@ def test_one_id_is_two_people_if_two_other_details_differ(changes, is_same):
 @pytest.mark.parametrize("shape", [(3, 64, 64), (2, 64, 64), (4, 64, 48), (64, 64, 2), (64, 64, 4)])
 def test_channels_are_not_taken_for_slices(shape):
     with pytest.raises(MedmeldError, match="channels or a thin volume"):
-        as_image(np.random.default_rng(0).random(shape))
+        from_array(np.random.default_rng(0).random(shape))
     assert Image(np.zeros(shape), np.eye(4)).shape == shape
 
 

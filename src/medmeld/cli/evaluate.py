@@ -56,7 +56,7 @@ def evaluate(
         first, second, display = found
     elif not first.shares_grid(second) or inputs.register != "auto" or inputs.via or inputs.transform:
         second = align_layers(scans, inputs, (anatomical, other)).alignment.image
-    scores = measure(first, second, image, metrics=keys, exact=exact, **display)
+    scores = measure(first, second, image, metrics=keys, exact=exact, allow_different_patients=True, **display)
     if not scores.sample.is_exact:
         errors = ", ".join(f"{key} {error:.2g}" for key, error in scores.errors.items())
         message(f"These are means over {scores.sample}; --exact scores everything. Standard errors: {errors}.")

@@ -1,18 +1,26 @@
 """The one type that carries a scan through every stage."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.geometry import Geometry
+from medmeld.core.geometry import LPS_RAS, Geometry
+
+if TYPE_CHECKING:
+    import nibabel
+    import SimpleITK
 
 FUNCTIONAL_MODALITIES = ("PT", "NM")
 LABELS = "SEG"
 AIR_HU = -1000.0
+STAMP_VERSION = 1
 _LEAST_PICTURE_SIDE = 32
+# By these, the images of ITK, ANTs, TorchIO, MONAI and xarray state a geometry that their array alone would lose.
+_GEOMETRY_NAMES = "affine", "spacing", "GetSpacing", "coords"
 _MODALITY_CODES = {"PET": "PT", "SPECT": "NM", "MRI": "MR"}
 
 
@@ -147,6 +155,49 @@ class Image:
         """Whether every voxel of both lies at the same place, to a hundredth of a millimetre."""
         return self.shape == other.shape and (not self.is_volume or self.geometry.matches(other.geometry))
 
+    @property
+    def stamp(self) -> str:
+        """The line by which a file keeps the modality and the units. It fits NIfTI's 80 characters."""
+        modality, units = (re.sub(r"[^ -:<-\[\]-~]", "?", text) for text in (self.modality[:16], self.units[:40]))
+        return f"medmeld {STAMP_VERSION};{modality};{units};{'inverted' if self.inverted else ''}"
+
+    def to_nibabel(self) -> "nibabel.Nifti1Image":
+        """A copy of a volume as nibabel holds one. Colour takes NIfTI's RGB type."""
+        import nibabel
+
+        if not self.is_volume:
+            raise MedmeldError("A picture has no place in the world, which nibabel needs. Take its `data` instead.")
+        data = self._plain_values()
+        if self.is_colour:
+            data = np.ascontiguousarray(data).view([(channel, "u1") for channel in "RGB"])[..., 0]
+        image = nibabel.Nifti1Image(data, self.affine, dtype=data.dtype)
+        image.header.set_xyzt_units("mm")
+        image.header["descrip"] = self.stamp
+        return image
+
+    def to_sitk(self) -> "SimpleITK.Image":
+        """A copy as SimpleITK holds one, in LPS. Colour is a vector of three bytes."""
+        try:
+            import SimpleITK
+        except ImportError:
+            raise MedmeldError("to_sitk needs SimpleITK. Install it with: pip install simpleitk") from None
+        data = self._plain_values()
+        image = SimpleITK.GetImageFromArray(data.swapaxes(0, 2) if self.is_volume else data, isVector=self.is_colour)
+        if self.is_volume:
+            in_lps = Geometry(self.shape, LPS_RAS @ self.voxel_to_world)
+            image.SetOrigin(in_lps.affine[:3, 3].tolist())
+            image.SetSpacing(in_lps.spacing.tolist())
+            image.SetDirection(in_lps.directions.ravel().tolist())
+        image.SetMetaData("ITK_FileNotes", self.stamp)
+        return image
+
+    def _plain_values(self) -> np.ndarray:
+        """A copy of the data in a type that both libraries have."""
+        if self.is_colour and self.data.dtype.kind == "f":
+            return np.rint(255 * self.data.clip(0, 1)).astype(np.uint8)
+        code = self.data.dtype.str[1:]
+        return self.data.astype({"b1": "u1", "f2": "f4"}.get(code, code))
+
     def __repr__(self) -> str:
         spacing = " x ".join(f"{step:.3g}" for step in self.spacing) + " mm" if self.is_volume else ""
         size = " x ".join(map(str, self.shape))
@@ -159,10 +210,8 @@ class Image:
         return thumbnail_png(self)
 
 
-def as_image(source: Image | np.ndarray) -> Image:
+def from_array(source: object) -> Image:
     """Wrap an array. `(rows, columns, 3)` is an RGB picture; any other 3-D array is a volume, unless it is thin."""
-    if isinstance(source, Image):
-        return source
     data = _as_array(source)
     if data.ndim == 3 and _may_be_channels(data):
         raise MedmeldError(
@@ -174,6 +223,12 @@ def as_image(source: Image | np.ndarray) -> Image:
 
 
 def _as_array(values: object, dtype: type | None = None) -> np.ndarray:
+    if any(hasattr(values, name) for name in _GEOMETRY_NAMES):
+        kind = f"{type(values).__module__.partition('.')[0]}.{type(values).__name__}"
+        raise MedmeldError(
+            f"A {kind} would lose its place in the world if it were read as an array. Give a path, a nibabel or a "
+            "SimpleITK image as it is; or any other's array and RAS affine as medmeld.Image(array, affine)."
+        )
     try:
         return np.asarray(values, dtype)
     except ValueError:

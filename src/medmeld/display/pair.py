@@ -9,11 +9,12 @@ from typing import TypedDict
 import numpy as np
 
 from medmeld.core.geometry import Geometry
-from medmeld.core.image import Image, as_image, require_same_grid
+from medmeld.core.image import Image, require_same_grid
 from medmeld.display.colour_maps import DEFAULT_COLOUR_MAP, colour_planes, colourise, luma
 from medmeld.display.window_choice import choose_coloured_window, choose_window, full_scale, signed_window
 from medmeld.display.windows import SignedWindow, Window, WindowChoice
 from medmeld.io.meaning import require_no_hidden_uptake
+from medmeld.io.sources import ImageSource, as_image, is_bare
 from medmeld.space.layout import turned_quickly
 
 Index = int | slice | np.ndarray | tuple[int | slice | np.ndarray, ...]
@@ -135,8 +136,8 @@ class Pair:
 
 
 def make_pair(
-    anatomical: Image | np.ndarray,
-    other: Image | np.ndarray,
+    anatomical: ImageSource,
+    other: ImageSource,
     *,
     anatomical_window: WindowChoice = None,
     other_window: WindowChoice = None,
@@ -148,7 +149,7 @@ def make_pair(
     require_same_grid(first, second)
     if not colour_map:
         require_no_hidden_uptake(first, second)
-    first_is_bare, second_is_bare = (not isinstance(scan, Image) for scan in (anatomical, other))
+    first_is_bare, second_is_bare = is_bare(anatomical), is_bare(other)
     # Bare arrays are taken as ready to show, so that the result can keep their scale.
     if anatomical_window is None and first_is_bare:
         anatomical_window = full_scale(first.data)

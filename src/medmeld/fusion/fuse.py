@@ -1,7 +1,7 @@
 """Running a method over a pair."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,17 +14,17 @@ from medmeld.fusion.catalogue import MethodChoice, find_method
 from medmeld.fusion.coverage import within_coverage
 from medmeld.fusion.method import Fuser, Slab
 from medmeld.fusion.tiles import LARGE_TILES, Tiling
+from medmeld.io.sources import ImageSource
 from medmeld.system.threads import thread_map
 
 # A GPU needs many slices at once to be busy; a core does best with what fits in its cache.
 _PIXELS_PER_SLAB = {"cpu": 2**16, "cuda": 2**22}
 _LARGE_BLOCK = 31 * 2**20  # bytes: more than any slab needs, and under the 32 MiB up to which glibc adapts
-Kind = TypeVar("Kind", Image, np.ndarray)
 
 
 def fuse(
-    anatomical: Kind,
-    other: Image | np.ndarray,
+    anatomical: ImageSource,
+    other: ImageSource,
     method: MethodChoice | None = None,
     *,
     weights: str | Path | None = None,
@@ -36,7 +36,7 @@ def fuse(
     other_window: WindowChoice = None,
     colour_map: str | None = None,
     grey: bool = False,
-) -> Kind:
+) -> Any:
     """Fuse two aligned scans into one picture that shows both.
 
     Args:
@@ -57,7 +57,7 @@ def fuse(
         grey: Fuse two grey volumes in grey, without the two tones. A coloured scan stays coloured.
 
     Returns:
-        For an array, an array of its dtype and scale. For an `Image`, an `Image` on its grid: 8-bit for
+        For an array, an array of its dtype and scale. Otherwise an `Image` on its grid: 8-bit for
         a volume, and of its own depth for a picture.
 
     Examples:
@@ -77,7 +77,7 @@ def fuse(
         require_same_patient(pair.anatomical.image, pair.other.image)
     settings = Settings(Path(weights) if weights else None, device, weighting, colour_guard)
     method = find_method(method, settings.weights)
-    if isinstance(anatomical, Image):
+    if not pair.anatomical.is_bare:
         return fuse_pair(pair, method, settings)
     return _fuse_slabs(pair, method, settings, pair.anatomical.image.data.dtype, pair.anatomical.window)
 

@@ -29,14 +29,17 @@ _ENDINGS = {".nii": "nifti", ".nii.gz": "nifti", ".hdr.gz": "nifti", ".mha": "me
 _READABLE = "medmeld reads DICOM (a folder, a zip or a file), NIfTI, NRRD, MetaImage, PNG, TIFF and JPEG."
 
 
-def find_scans(path: str | Path) -> list[Scan]:
-    """Every scan in a file, a folder, a zip archive or the folder of a DICOMDIR, from headers alone."""
+def find_scans(path: str | Path, *, in_every_zip: bool = False) -> list[Scan]:
+    """Every scan in a file, a folder, a zip archive or the folder of a DICOMDIR, from headers alone.
+
+    A folder's zip archives are searched if it holds no other scan, or `in_every_zip`.
+    """
     path = Path(path).expanduser()
     with reading(path), quiet:
         if not path.exists():
             raise MedmeldError("There is no such file or folder. Check its name.")
         if path.is_dir():
-            return _scans_among(files_below(path))
+            return _scans_among(files_below(path), in_every_zip)
         if not (path.is_file() and path.stat().st_size):
             raise MedmeldError("The file is empty. Copy or export it again.")
         kind = kind_of(path)
@@ -71,12 +74,17 @@ def _reader(kind: str) -> Callable[[File], Scan]:
     return getattr(import_module(f"medmeld.io.{module}"), f"{kind}_scan")
 
 
-def _scans_among(files: list[File]) -> list[Scan]:
-    kinds: dict[str, list[File]] = {}
-    # macOS leaves a "._" twin beside each file that it copies to a stick or into an archive.
-    for file in (file for file in files if not file.name.startswith("._")):
-        with reading(file):
-            kinds.setdefault(kind_of(file), []).append(file)
+def _scans_among(files: list[File], in_every_zip: bool = False) -> list[Scan]:
+    kinds, unread = _by_kind(files), []
+    # Office documents are zip archives too.
+    archives = [file for file in kinds.get("zip", ()) if isinstance(file, Path) and file.suffix.lower() == ".zip"]
+    for archive in archives if in_every_zip or kinds.keys() <= {"", "zip", *_PICTURE_MODULES} else ():
+        try:
+            with reading(archive):
+                for kind, members in _by_kind(members_of(archive)).items():
+                    kinds[kind] = [*kinds.get(kind, ()), *members]
+        except UnreadableError as error:
+            unread.append(Scan(files=(archive,), label=archive.name, rank=Rank.ACCESSORY, problem=error.brief))
     scans = []
     if "dicom" in kinds:
         from medmeld.io.dicom.series import dicom_scans
@@ -85,10 +93,19 @@ def _scans_among(files: list[File]) -> list[Scan]:
     scans += _file_scans(kinds, ("nifti", "nrrd", "metaimage"), Rank.VOLUME_FILE)
     # A disc's pictures are its viewer's icons and thumbnails, so they count only where there is nothing else.
     scans = scans or _file_scans(kinds, tuple(_PICTURE_MODULES), Rank.ACCESSORY)
-    if not scans:
-        hint = "Give the zip archive in it instead." if "zip" in kinds else _READABLE
-        raise MedmeldError(f"It holds no image. {hint}")
-    return labelled_apart(scans)
+    if not (scans or unread):
+        is_nested = any(not isinstance(file, Path) for file in kinds.get("zip", ()))
+        raise MedmeldError(f"It holds no image. {'Unpack the archive that holds another.' if is_nested else _READABLE}")
+    return labelled_apart([*scans, *unread])
+
+
+def _by_kind(files: list[File]) -> dict[str, list[File]]:
+    kinds: dict[str, list[File]] = {}
+    # macOS leaves a "._" twin beside each file that it copies to a stick or into an archive.
+    for file in (file for file in files if not file.name.startswith("._")):
+        with reading(file):
+            kinds.setdefault(kind_of(file), []).append(file)
+    return kinds
 
 
 def _file_scans(files: dict[str, list[File]], kinds: tuple[str, ...], rank: Rank) -> list[Scan]:

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import Image, as_image
+from medmeld.core.image import Image
+from medmeld.io.sources import ImageSource, as_image
 from medmeld.system.outputs import beside, check_output, staged
 
 # The ending of a name, and the module and function that write it.
@@ -24,7 +25,7 @@ _PICTURE_WRITERS = {
 _DICOM_WRITER = ("dicom.export", "write_dicom")
 
 
-def save(image: Image | np.ndarray, path: str | Path, *, overwrite: bool = False) -> None:
+def save(image: ImageSource, path: str | Path, *, overwrite: bool = False) -> None:
     """Write an image, whole or not at all, in the format that its name asks for.
 
     Args:

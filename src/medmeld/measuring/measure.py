@@ -40,7 +40,7 @@ class Measurements(list[Row]):
 
 def measure(
     scan: ScanSource,
-    regions: RegionSource | None = None,
+    regions: "RegionSource | None" = None,
     *,
     like: ScanSource | None = None,
     threshold: float | str | None = None,
@@ -80,7 +80,7 @@ def measure(
 def measure_with(
     options: InputOptions,
     scan: ScanSource,
-    regions: RegionSource | None,
+    regions: "RegionSource | None",
     *,
     like: ScanSource | None,
     threshold: float | str | None,

@@ -3,15 +3,17 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import Image, as_image
+from medmeld.core.image import Image, require_same_patient
 from medmeld.display.pair import Pair, Source, make_pair
 from medmeld.display.two_tones import has_only_two_tones
 from medmeld.display.window_choice import choose_window
 from medmeld.display.windows import Window, WindowChoice
+from medmeld.io.sources import ImageSource, as_image, is_bare
 from medmeld.quality.metrics import METRICS, QUICK_METRICS, MetricChoice, choose_metrics
 from medmeld.quality.sampling import Sample, choose_sample, every_slice
 from medmeld.quality.scores import Scores, fits, score_slices
@@ -23,13 +25,14 @@ _SAMPLE_PIXELS, _QUICK_SAMPLE_PIXELS = 40 * 2**18, 8 * 2**18
 
 
 def evaluate(
-    anatomical: Image | np.ndarray,
-    other: Image | np.ndarray,
-    fused: Image | np.ndarray,
+    anatomical: ImageSource,
+    other: ImageSource,
+    fused: ImageSource,
     *,
     metrics: MetricChoice = None,
     fused_window: WindowChoice = None,
     exact: bool = False,
+    allow_different_patients: bool = False,
     anatomical_window: WindowChoice = None,
     other_window: WindowChoice = None,
     colour_map: str | None = None,
@@ -50,6 +53,7 @@ def evaluate(
         fused_window: The values of `fused` that are black and white, if not 0 and 1, 0 and 255, or
             the same as in `anatomical`.
         exact: Score every slice whole, however large the scans.
+        allow_different_patients: Go on although the patient IDs differ.
         anatomical_window: As given to `fuse`.
         other_window: As given to `fuse`.
         colour_map: As given to `fuse`.
@@ -73,11 +77,13 @@ def evaluate(
         colour_map=colour_map,
         grey=grey,
     )
-    if not isinstance(fused, Image):
-        image = Image(fused, pair.anatomical.image.affine) if pair.anatomical.image.is_volume else as_image(fused)
-        if fused_window is None and not isinstance(anatomical, Image):
-            fused_window = _scale_kept_by_fuse(image, pair.anatomical)
-        fused = image
+    first, is_array = pair.anatomical.image, is_bare(fused)
+    fused = Image(cast(np.ndarray, fused), first.affine) if is_array and first.is_volume else as_image(fused)
+    if not allow_different_patients:
+        require_same_patient(first, pair.other.image)
+        require_same_patient(first, fused)
+    if is_array and fused_window is None and pair.anatomical.is_bare:
+        fused_window = _scale_kept_by_fuse(fused, pair.anatomical)
     if not fused.is_colour and not colour_map:
         pair = replace(pair, other=replace(pair.other, colour_map=None))
     if fused.is_colour and not pair.other.is_colour and not has_only_two_tones(fused.data):

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import LABELS, Image
+from medmeld.core.image import LABELS
 from medmeld.io.discovery import find_scans
 from medmeld.io.files import on_disk, quiet, reading
 from medmeld.io.scan import Rank, Scan
+from medmeld.io.sources import ScanSource, as_image, is_bare
 from medmeld.regions.labels import from_labels, has_names, name_tables, read_labels
 from medmeld.regions.region import Regions
 from medmeld.space.labels import looks_like_labels
 
-RegionSource = Regions | Image | str | Path
+RegionSource: TypeAlias = "Regions | ScanSource"
 
 
 def load_regions(path: str | Path) -> Regions:
@@ -29,11 +31,9 @@ def load_regions(path: str | Path) -> Regions:
 def as_regions(source: RegionSource) -> Regions:
     if isinstance(source, Regions):
         return source
-    if isinstance(source, Image):
-        return from_labels(source)
-    if not isinstance(source, str | Path):
+    if is_bare(source):
         raise MedmeldError("Regions must be a path, or an Image of labels: medmeld.Image(mask, scan.affine).")
-    return load_regions(source)
+    return load_regions(source) if isinstance(source, str | Path) else from_labels(as_image(source))
 
 
 def find_regions(path: str | Path) -> Scan:

@@ -10,7 +10,7 @@ import numpy as np
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import Geometry
-from medmeld.core.image import Image
+from medmeld.io.sources import ScanSource, as_image
 from medmeld.io.transforms import TransformSource, transform_from
 from medmeld.io.volumes.template import header_in_space_of
 from medmeld.regions.patch import Patch, rasterise
@@ -96,7 +96,7 @@ class Regions:
             f"No one region is called {name!r}. Choose from: {', '.join(self.names[:_MOST_NAMES_LISTED])}."
         )
 
-    def moved(self, transform: TransformSource, onto: Image, *, inverse: bool = False) -> "Regions":
+    def moved(self, transform: TransformSource, onto: ScanSource, *, inverse: bool = False) -> "Regions":
         """The regions in another scan's world.
 
         Args:
@@ -104,6 +104,7 @@ class Regions:
             onto: The scan that they are to lie on.
             inverse: The transform leads from the regions' scan to `onto` instead.
         """
+        onto = as_image(onto)
         to_onto = transform_from(transform, onto, self, inverse=inverse).inverse()
         header = {**header_in_space_of(onto, self.header), "FrameOfReferenceUID": onto.frame_of_reference}
         return replace(self, header=header, series_uid="", transform=self.transform.then(to_onto))
@@ -113,11 +114,11 @@ class Regions:
         to_voxels = self.transform.then(Affine(grid.affine).inverse())
         return thread_map(lambda region: rasterise(region.shape, to_voxels, grid), self.regions)
 
-    def masks(self, scan: Image) -> dict[str, np.ndarray]:
+    def masks(self, scan: ScanSource) -> dict[str, np.ndarray]:
         """Each region by name, as booleans on the grid of a scan in their world."""
         from medmeld.regions.placement import placed_on
 
-        masks = {}
+        scan, masks = as_image(scan), {}
         for name, patch in zip(self.names, placed_on(self, scan).patches(scan.geometry), strict=True):
             masks[name] = np.zeros(scan.shape, bool, order="F")
             masks[name][patch.box] = patch.mask

@@ -6,6 +6,7 @@ from pathlib import Path
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import LABELS, Image
 from medmeld.io.save import check_format, save
+from medmeld.io.sources import ScanSource, as_image
 from medmeld.io.volumes.nrrd import write_nrrd
 from medmeld.io.volumes.template import in_space_of
 from medmeld.regions.layering import label_layers
@@ -23,7 +24,7 @@ def region_files(path: Path) -> list[Path]:
     return [path] if not path.suffix or _is_slicer(path) else [path, beside(path, ".tsv")]
 
 
-def save_regions(regions: Regions, path: str | Path, like: Image, *, overwrite: bool = False) -> None:
+def save_regions(regions: Regions, path: str | Path, like: ScanSource, *, overwrite: bool = False) -> None:
     """Write regions on the grid of a scan in their world.
 
     Args:
@@ -33,7 +34,7 @@ def save_regions(regions: Regions, path: str | Path, like: Image, *, overwrite: 
         like: The scan. For DICOM, it must have been read from DICOM, one file a slice.
         overwrite: Replace what exists.
     """
-    path = Path(path).expanduser()
+    path, like = Path(path).expanduser(), as_image(like)
     for file in region_files(path):
         check_output(file, overwrite=overwrite)
     check_format(path, is_volume=True)

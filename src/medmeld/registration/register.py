@@ -10,7 +10,8 @@ import numpy as np
 
 from medmeld.core.choices import RegistrationMode
 from medmeld.core.errors import MedmeldError, RegistrationError
-from medmeld.core.image import Image, as_image, require_same_grid, require_same_patient
+from medmeld.core.image import Image, require_same_grid, require_same_patient
+from medmeld.io.sources import ImageSource, as_image
 from medmeld.io.transforms import TransformSource, transform_from
 from medmeld.io.volumes.template import to_itk_world
 from medmeld.registration.alignment import Alignment, AppliedMode
@@ -20,11 +21,11 @@ from medmeld.space.transforms import IDENTITY, Affine, Transform, mean_move_mm
 
 
 def register(
-    fixed: Image | np.ndarray,
-    moving: Image | np.ndarray,
+    fixed: ImageSource,
+    moving: ImageSource,
     *,
     mode: RegistrationMode = "auto",
-    via: Image | None = None,
+    via: "ImageSource | None" = None,
     allow_different_patients: bool = False,
 ) -> Alignment:
     """Find where the anatomy of `fixed` lies in `moving`, and bring `moving` onto the grid of `fixed`.

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import LABELS, Image, as_image
+from medmeld.core.image import LABELS, Image
+from medmeld.io.sources import ImageSource, as_image
 from medmeld.io.transforms import TransformSource, transform_from
 from medmeld.io.volumes.template import in_space_of
 from medmeld.space.labels import looks_like_labels
@@ -12,8 +13,8 @@ from medmeld.space.transforms import IDENTITY
 
 
 def resample(
-    moving: Image,
-    onto: Image,
+    moving: ImageSource,
+    onto: ImageSource,
     transform: TransformSource | None = None,
     *,
     inverse: bool = False,

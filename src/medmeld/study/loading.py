@@ -2,22 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from medmeld.core.dosing import Dosing
 from medmeld.core.image import Image
-from medmeld.io.discovery import find_scan
+from medmeld.io.files import reading
 from medmeld.io.frames import Frame, Frames, choose_frames
+from medmeld.io.scan import choose_scan
+from medmeld.io.sources import ScanSource, name_of, scans_in
 from medmeld.registration.resample import resample
 
 _FEWEST_VOXELS_TO_ALIGN = 8  # along each axis; a smaller volume shows no motion
 
 
 def load(
-    path: str | Path,
+    path: ScanSource,
     *,
     series: str | int | None = None,
     frame: Frame = None,
@@ -30,6 +31,7 @@ def load(
 
     Args:
         path: DICOM (a folder, a zip archive, a DICOMDIR or one file), NIfTI, NRRD, MetaImage, PNG, TIFF or JPEG.
+            A nibabel or SimpleITK image is read as its file would be.
         series: Which scan, if there are several: its number, description, UID or modality.
         frame: Which time points, if there are several: an index from 0; a range such as `"4-7"`, with both ends;
             or `"mean"` for all. Several are corrected for motion, and averaged by their durations.
@@ -41,11 +43,11 @@ def load(
     Returns:
         A picture, or a volume on an orthogonal grid. Its `notes` say whatever was assumed or changed.
     """
-    scan = find_scan(path, series)
+    scans, name = scans_in(path), name_of(path)
+    with reading(name):
+        scan = choose_scan(scans, series)
     return one_image(
-        choose_frames(
-            scan, Path(path), frame, modality=modality, fill_gaps=fill_gaps, dosing=dosing, lean_mass=lean_mass
-        )
+        choose_frames(scan, name, frame, modality=modality, fill_gaps=fill_gaps, dosing=dosing, lean_mass=lean_mass)
     )
 
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from medmeld.core.choices import Weighting
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import Image, as_image
+from medmeld.core.image import Image
 from medmeld.display.colour_maps import luma
+from medmeld.io.sources import ImageSource, ScanSource, as_image, is_bare
 from medmeld.tissue.fit import Fit
 from medmeld.tissue.otsu import sample_of
 from medmeld.tissue.weighting import stated_weighting
@@ -24,17 +25,15 @@ class Tissues(NamedTuple):
 
 
 @overload
-def segment(mri: Image, *, weighting: Weighting | None = ..., mask: Image | np.ndarray | None = ...) -> Image: ...
+def segment(mri: ScanSource, *, weighting: Weighting | None = ..., mask: "ImageSource | None" = ...) -> Image: ...
 
 
 @overload
-def segment(
-    mri: np.ndarray, *, weighting: Weighting | None = ..., mask: Image | np.ndarray | None = ...
-) -> np.ndarray: ...
+def segment(mri: np.ndarray, *, weighting: Weighting | None = ..., mask: "ImageSource | None" = ...) -> np.ndarray: ...
 
 
 def segment(
-    mri: Image | np.ndarray, *, weighting: Weighting | None = None, mask: Image | np.ndarray | None = None
+    mri: ImageSource, *, weighting: Weighting | None = None, mask: "ImageSource | None" = None
 ) -> Image | np.ndarray:
     """Label a slice or volume by HMRF-EM with bias-field correction (Zhang et al. 2001, doi:10.1109/42.906424).
 
@@ -48,15 +47,15 @@ def segment(
 
     Returns:
         8-bit labels on the same grid: 0 background, 1 CSF, 2 grey matter, 3 white matter.
-        An `Image` for an `Image`, and an array for an array.
+        An array for an array, and otherwise an `Image`.
     """
     image = as_image(mri)
     labels = _checked_fit(image, weighting, mask).labels()
-    return _like(image, labels) if isinstance(mri, Image) else labels
+    return labels if is_bare(mri) else _like(image, labels)
 
 
 def segment_tissues(
-    mri: Image | np.ndarray, *, weighting: Weighting | None = None, mask: Image | np.ndarray | None = None
+    mri: ImageSource, *, weighting: Weighting | None = None, mask: "ImageSource | None" = None
 ) -> Tissues:
     """As `segment`, with the probability of each tissue too. All four are `Image`s."""
     image = as_image(mri)
@@ -64,7 +63,7 @@ def segment_tissues(
     return Tissues(*(_like(image, data) for data in (fit.labels(), *fit.probabilities())))
 
 
-def _checked_fit(image: Image, weighting: Weighting | None, mask: Image | np.ndarray | None) -> Fit:
+def _checked_fit(image: Image, weighting: Weighting | None, mask: "ImageSource | None") -> Fit:
     if image.modality == "CT" or image.is_functional:
         raise MedmeldError(f"Tissue labels need an MRI, but this scan's modality is {image.modality}.")
     values = np.nan_to_num(_grey(image).astype(np.float32), copy=False, posinf=0, neginf=0)
@@ -88,9 +87,9 @@ def _zero_background(values: np.ndarray) -> None:
         values[values < 0] = 0.01 * (high - low)
 
 
-def _checked_mask(mask: Image | np.ndarray, image: Image) -> np.ndarray:
+def _checked_mask(mask: ImageSource, image: Image) -> np.ndarray:
     given = as_image(mask)
-    if given.shape != image.shape or (isinstance(mask, Image) and not image.shares_grid(mask)):
+    if given.shape != image.shape or not (is_bare(mask) or image.shares_grid(given)):
         raise MedmeldError(f"The mask {given!r} is not on the grid of the MRI {image!r}. Resample it onto the MRI.")
     return _grey(given) > 0
 

@@ -10,7 +10,6 @@ from medmeld.core.geometry import LPS_RAS
 from medmeld.core.image import Image
 from medmeld.io import limits
 from medmeld.io.files import File, open_binary
-from medmeld.io.meaning import stamp
 from medmeld.io.scan import Scan
 from medmeld.io.volumes.text_headers import data_file, header_lines, numbers, spelled, voxel_opener
 from medmeld.io.volumes.voxels import Layout, storable, volume_scan, write_voxels
@@ -92,7 +91,7 @@ def write_metaimage(image: Image, path: Path) -> None:
     fields = {
         "ObjectType": "Image",
         "NDims": 3,
-        "Comment": stamp(image),
+        "Comment": image.stamp,
         "BinaryData": True,
         "BinaryDataByteOrderMSB": False,
         "CompressedData": False,

@@ -1,8 +1,9 @@
 """NIfTI-1 and NIfTI-2, in one file or as a .hdr and .img pair."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -14,7 +15,6 @@ from nibabel.spatialimages import HeaderDataError
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.io.files import GZIP_SIGNATURE, File, beside, open_binary
-from medmeld.io.meaning import stamp
 from medmeld.io.scan import Scan
 from medmeld.io.volumes.regrid import is_orthogonal
 from medmeld.io.volumes.sidecar import stem_of
@@ -33,6 +33,19 @@ _CONFLICT = "Its qform and sform disagree. The sform is used; some viewers use t
 
 def nifti_scan(file: File) -> Scan:
     header = read_header(file)
+    is_pair = header["magic"] == header.pair_magic
+    source = _image_of_pair(file) if is_pair else file
+
+    @contextmanager
+    def open_voxels() -> Iterator[BinaryIO]:
+        with open_binary(source) if is_pair and source.suffix.lower() != ".gz" else _unpacked(source) as stream:
+            stream.seek(max(header.get_data_offset(), 0 if is_pair else header.single_vox_offset))
+            yield stream
+
+    return volume_scan(file, replace(nifti_layout(header, open_voxels), data_file=source))
+
+
+def nifti_layout(header: Any, open_voxels: Callable[[], AbstractContextManager[BinaryIO]]) -> Layout:
     sizes = (*header.get_data_shape(), 1, 1, 1, 1)
     dtype = header.get_data_dtype()
     if dtype.kind not in "iuf" and not dtype.names:
@@ -44,21 +57,11 @@ def nifti_scan(file: File) -> Scan:
     code = int(max(header["sform_code"], 0) or header["qform_code"])
     # ITK takes an sform that disagrees only if it is the scanner's, and has no shear.
     is_qform_in_itk = qform is not None and (code != _SCANNER or not is_orthogonal(affine))
-    is_pair = header["magic"] == header.pair_magic
-    source = _image_of_pair(file) if is_pair else file
-
-    @contextmanager
-    def open_voxels() -> Iterator[BinaryIO]:
-        with open_binary(source) if is_pair and source.suffix.lower() != ".gz" else _unpacked(source) as stream:
-            stream.seek(max(header.get_data_offset(), 0 if is_pair else header.single_vox_offset))
-            yield stream
-
-    layout = Layout(
+    return Layout(
         open_voxels=open_voxels,
         shape=sizes[:3],
         dtype=np.dtype(np.uint8) if dtype.names else dtype,
         affine=affine,
-        data_file=source,
         components=len(dtype.names or "1"),
         volumes=math.prod(sizes[3:]),
         colour=bool(dtype.names) or is_vector_colour,
@@ -68,7 +71,6 @@ def nifti_scan(file: File) -> Scan:
         notes=() if qform is None else (_CONFLICT,),
         space=Space(_SPACES.get(code, _SPACES[_SCANNER]), qform @ np.linalg.pinv(affine) if is_qform_in_itk else None),
     )
-    return volume_scan(file, layout)
 
 
 def _image_of_pair(header: File) -> File:
@@ -137,7 +139,7 @@ def write_nifti(image: Image, path: Path) -> None:
     # A qform cannot hold shear, and must not claim to.
     header.set_qform(qform, qform_name if is_orthogonal(qform) else "unknown")
     header.set_data_offset(header.single_vox_offset)
-    header["descrip"] = stamp(image)
+    header["descrip"] = image.stamp
     start = header.binaryblock.ljust(header.single_vox_offset, b"\0")
     if path.suffix.lower() == ".gz":
         write_voxels(path, data, packed=start)

@@ -13,7 +13,6 @@ from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import LPS_RAS
 from medmeld.core.image import Image
 from medmeld.io.files import File, open_binary
-from medmeld.io.meaning import stamp
 from medmeld.io.scan import Scan
 from medmeld.io.volumes.text_headers import data_file, header_lines, numbers, spelled, voxel_opener
 from medmeld.io.volumes.voxels import Layout, storable, volume_scan, write_voxels
@@ -119,7 +118,7 @@ def write_nrrd(image: Image, path: Path, layers: Sequence[np.ndarray] = (), pair
     axes += [(str(size), direction, "domain") for size, direction in zip(image.shape, directions, strict=True)]
     sizes, vectors, kinds = (" ".join(column) for column in zip(*axes, strict=True))
     fields = {
-        "content": stamp(image),
+        "content": image.stamp,
         "type": _TYPES[data.dtype.str[1:]][0],
         "dimension": len(axes),
         "space": "left-posterior-superior",

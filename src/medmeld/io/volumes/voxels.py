@@ -60,7 +60,9 @@ class Layout:
     notes: tuple[str, ...] = ()
 
 
-def volume_scan(file: File, layout: Layout, typed: Dosing = Dosing()) -> Scan:
+def volume_scan(file: File | None, layout: Layout, typed: Dosing = Dosing()) -> Scan:
+    """`file` is `None` for an image that is only in memory."""
+    name = file.name if file else ""
     if not np.isfinite(layout.affine).all() or np.linalg.cond(layout.affine[:3, :3]) > _MOST_ANISOTROPY:
         raise MedmeldError("Its header gives voxels no size or direction. Convert it again from the original scan.")
     if min(layout.components, layout.volumes) != 1:
@@ -71,15 +73,15 @@ def volume_scan(file: File, layout: Layout, typed: Dosing = Dosing()) -> Scan:
     stamped = read_stamp(layout.comment)
     # What medmeld saved in 8 bits with no modality is a fused image or labels, whatever its name.
     is_known = stamped is not None and bool(stamped.modality or layout.dtype == np.uint8)
-    sidecar = Sidecar((), {}) if is_known else Sidecar.of(file)
+    sidecar = Sidecar((), {}) if is_known or not file else Sidecar.of(file)
     meaning = stamped or Meaning()
     if not is_known and not layout.colour:
-        found = meaning_of(file.name, sidecar)
+        found = meaning_of(name, sidecar)
         meaning = replace(found, units=meaning.units or found.units, inverted=meaning.inverted)
     is_guess = bool(meaning.notes) or not meaning.modality
     meaning, conversion = _in_suv(meaning, sidecar, typed, frames) if not is_known else (meaning, Conversion(()))
     geometry = orthogonal_grid(Geometry(layout.shape, layout.affine))
-    header = {**sidecar.sequence(file.name), **conversion.attributes, **space_attributes(layout.space, geometry.affine)}
+    header = {**sidecar.sequence(name), **conversion.attributes, **space_attributes(layout.space, geometry.affine)}
 
     def read(wanted: Sequence[int]) -> Iterator[Image]:
         for frame, data in zip(wanted, _read_frames(layout, wanted), strict=True):
@@ -90,7 +92,7 @@ def volume_scan(file: File, layout: Layout, typed: Dosing = Dosing()) -> Scan:
             image = Image(data, layout.affine, meaning.modality, meaning.units, meaning.notes, meaning.inverted, header)
             if not is_known:
                 image = with_hounsfield(image, is_guess=is_guess)
-                image = with_uptake(image) if may_be_scan(file.name) else image
+                image = with_uptake(image) if may_be_scan(name) else image
             is_unnamed = not (image.units or layout.colour or data.dtype.kind == "f")
             if is_unnamed and not is_orthogonal(layout.affine) and looks_like_labels(data):
                 # Straightening its grid must not mix the labels.
@@ -99,7 +101,7 @@ def volume_scan(file: File, layout: Layout, typed: Dosing = Dosing()) -> Scan:
 
     return Scan(
         files=on_disk(filter(None, (file, layout.data_file, *sidecar.files))),
-        label=file.name,
+        label=name,
         rank=Rank.VOLUME_FILE,
         modality=meaning.modality,
         units=meaning.units,

@@ -12,12 +12,13 @@ import numpy as np
 
 from medmeld.core.choices import Device, Settings, Weighting
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import Image
+from medmeld.core.image import Image, require_same_patient
 from medmeld.display.pair import Pair, make_pair
 from medmeld.display.windows import WindowChoice
 from medmeld.fusion.catalogue import MethodChoice, find_method
 from medmeld.fusion.fuse import prepare
 from medmeld.fusion.method import Fuser, Method, Slab
+from medmeld.io.sources import ImageSource
 from medmeld.quality.auditing.findings import Audit, MissingResultError
 from medmeld.quality.auditing.lesions import Canvas, body_mask, fully_fused
 from medmeld.quality.auditing.rounds import Round, run_round, worst_of
@@ -64,8 +65,8 @@ _USUAL_PLAN = LesionPlan()
 
 
 def audit(
-    anatomical: Image | np.ndarray,
-    other: Image | np.ndarray,
+    anatomical: ImageSource,
+    other: ImageSource,
     method: MethodChoice | None = None,
     *,
     regions: "RegionSource | np.ndarray | None" = None,
@@ -77,6 +78,7 @@ def audit(
     device: Device = "cpu",
     weighting: Weighting | None = None,
     colour_guard: bool = True,
+    allow_different_patients: bool = False,
     anatomical_window: WindowChoice = None,
     other_window: WindowChoice = None,
     colour_map: str | None = None,
@@ -102,6 +104,7 @@ def audit(
         device: As for `fuse`.
         weighting: As for `fuse`.
         colour_guard: As for `fuse`.
+        allow_different_patients: As for `fuse`.
         anatomical_window: As for `fuse`.
         other_window: As for `fuse`.
         colour_map: As for `fuse`.
@@ -122,7 +125,9 @@ def audit(
         colour_map=colour_map,
         grey=grey,
     )
-    drawn = None if regions is None else _as_regions(regions, pair.anatomical.image)
+    if not allow_different_patients:
+        require_same_patient(pair.anatomical.image, pair.other.image)
+    drawn = None if regions is None else _as_regions(regions, pair.anatomical.image, allow_different_patients)
     plan = LesionPlan(sizes, contrasts, rounds, seed)
     return audit_pair(pair, find_audited(method, settings.weights), settings, regions=drawn, plan=plan)
 
@@ -206,14 +211,12 @@ def _fuse(fuser: Fuser, position: int, anatomical: np.ndarray, other: np.ndarray
     return fuser(Slab(anatomical[None], other[None], [position]))[0]
 
 
-def _as_regions(source: "RegionSource | np.ndarray", scan: Image) -> "Regions":
-    from medmeld.regions.placement import require_patient
+def _as_regions(source: "RegionSource | np.ndarray", scan: Image, allow_different_patients: bool) -> "Regions":
+    from medmeld.regions.placement import placed_on
     from medmeld.regions.reading import as_regions
 
     if isinstance(source, np.ndarray):
         if source.shape != scan.shape:
             raise MedmeldError(f"The mask has shape {source.shape}, but the scans {scan.shape}. Give one of theirs.")
         source = Image(source, scan.affine)
-    regions = as_regions(source)
-    require_patient(regions, scan)
-    return regions
+    return placed_on(as_regions(source), scan, allow_different_patients=allow_different_patients)

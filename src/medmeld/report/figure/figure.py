@@ -11,11 +11,12 @@ import numpy as np
 
 from medmeld.core.choices import Device, Settings, Weighting
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import Image, as_image, require_same_patient
+from medmeld.core.image import Image, require_same_patient
 from medmeld.display.pair import Pair, Source, make_pair
 from medmeld.display.windows import WindowChoice
 from medmeld.fusion.catalogue import MethodChoice, find_method
 from medmeld.fusion.method import Method
+from medmeld.io.sources import ImageSource, as_image
 from medmeld.measuring.findings import Findings, check_regions, measure_run
 from medmeld.measuring.wording import brief
 from medmeld.regions.region import Regions
@@ -58,8 +59,8 @@ class Design:
 
 
 def figure(
-    anatomical: Image | np.ndarray,
-    other: Image | np.ndarray,
+    anatomical: ImageSource,
+    other: ImageSource,
     method: MethodChoice | None = None,
     *,
     columns: str | Sequence[MethodChoice | Image | np.ndarray] = DEFAULT_COLUMNS,
