@@ -7,7 +7,7 @@ import numpy as np
 
 from medmeld.core.geometry import apply_matrix
 from medmeld.core.image import Image
-from medmeld.registration.deformable.elasticity import Elasticity
+from medmeld.registration.deformable.elasticity import Elasticity, Moduli
 from medmeld.registration.deformable.folding import enclosing_field
 from medmeld.registration.deformable.lbfgs import minimise
 from medmeld.registration.deformable.metric import DenseMetric
@@ -74,9 +74,17 @@ class Deformation(NamedTuple):
 
 
 def fit_deformation(
-    fixed: Image, moving: Image, pose: np.ndarray, model: DeformationModel, reach_mm: float
+    fixed: Image,
+    moving: Image,
+    pose: np.ndarray,
+    model: DeformationModel,
+    reach_mm: float,
+    moduli_at: Callable[[np.ndarray, float], Moduli] | None = None,
 ) -> Deformation:
-    """A field over all of `fixed`, followed by the rigid `pose` that it corrects by about `reach_mm`."""
+    """A field over all of `fixed`, followed by the rigid `pose` that it corrects by about `reach_mm`.
+
+    `moduli_at` stands in for `TissueShares.moduli`, where the scans are not of one body.
+    """
     whole = fixed.geometry
     fixed = _cropped_around(
         scalar_volume(fixed), apply_matrix(np.linalg.inv(pose), moving.geometry.corners), _FIXED_MARGIN_MM
@@ -89,18 +97,17 @@ def fit_deformation(
     holes = [unmeasured(scan) for scan in (fixed, moving)]
     fixed, moving = thread_map(lambda scan: shrink(scan, finest), (fixed, moving))
     is_moving_the_ct = moving.units == "HU" and fixed.units != "HU"
-    tissues = TissueShares(
-        moving if is_moving_the_ct else fixed, model.shear, has_vessels=fixed.units == moving.units == "HU"
-    )
+    if moduli_at is None:
+        moduli_at = TissueShares(
+            moving if is_moving_the_ct else fixed, model.shear, has_vessels=fixed.units == moving.units == "HU"
+        ).moduli
 
     field = IDENTITY
     count = int(np.log2(max(1, width / _CELLS_ACROSS_BODY / finest))) + 1
     for index in track(reversed(range(count)), "Deforming" if model is not OUTLINE else "", count):
         level = _DenseLevel(fixed, moving, pose, model, finest * 2**index, model.node_cells[min(index, 2)])
         nodes, spacing = node_positions(level.nodes), level.nodes.spacing
-        moduli = tissues.moduli(
-            field.then(Affine(pose)).map_points(nodes) if is_moving_the_ct else nodes, spacing.mean()
-        )
+        moduli = moduli_at(field.then(Affine(pose)).map_points(nodes) if is_moving_the_ct else nodes, spacing.mean())
         start = along_axes(field.map_points(nodes) - nodes, level.nodes)
         fitted, cost = level.fit(start, Elasticity(spacing, moduli, finest, reach_mm), holes)
         field = enclosing_field(in_world(fitted, level.nodes), level.nodes, level.nodes if index else whole)
