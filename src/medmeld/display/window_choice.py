@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from medmeld.core.cranium import shows_mostly_cranium
+from medmeld.core.body import find_body, is_in_hounsfield_units
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.display.colour_maps import is_diverging
@@ -17,7 +17,6 @@ _LEAST_8_BIT_PEAK = 128  # fractions that stay below half of the 8-bit range are
 # Interpolation and filtering overshoot by less than this share of the peak; beyond it, the values mean what they say.
 _OVERSHOOT = 0.25
 _FAINTEST_PEAK = 0.05  # of the scale from 0 to 1, where a scan is lost beside the other
-_FAT_HU = -50  # any CT in Hounsfield units has fat or air below this
 
 # Uptake without units is brought to about the SUV that FDG would give.
 _RESTING_SUV = 0.7  # muscle and fat
@@ -32,8 +31,8 @@ def choose_window(image: Image, choice: WindowChoice = None) -> Window:
     """The window asked for (a pair of values or a preset's name), or else one that suits the scan."""
     if choice is not None:
         return _requested(choice)
-    if _is_in_hounsfield_units(image):
-        return PRESETS["brain" if shows_mostly_cranium(image) else "soft-tissue"]
+    if is_in_hounsfield_units(image):
+        return PRESETS["brain" if find_body(image).is_head else "soft-tissue"]
     if image.units in ("SUV", "SUL"):
         return PRESETS["suv"]
     is_bare_picture = not (image.is_volume or image.units or (image.is_functional and image.data.dtype != np.uint8))
@@ -55,7 +54,7 @@ def choose_window(image: Image, choice: WindowChoice = None) -> Window:
 def choose_coloured_window(image: Image, choice: WindowChoice, colour_map: str | None) -> Window:
     """`choose_window`, but signed for a coloured map of both signs. A `Window` that is given is taken as it is."""
     window = choose_window(image, choice)
-    if colour_map is None or isinstance(choice, Window | str) or _is_in_hounsfield_units(image):
+    if colour_map is None or isinstance(choice, Window | str) or is_in_hounsfield_units(image):
         return window
     if choice is not None:
         return SignedWindow(*window) if window.low < 0 < window.high else window
@@ -135,9 +134,3 @@ def _value_of_one_suv(image: Image, sample: np.ndarray) -> float:
     organ = max(0.0, float(np.quantile(sample, 1 - share)))
     resting = float(np.median(sample[sample > _AIR_SHARE * organ]))
     return min(max(resting / _RESTING_SUV, organ / _ORGAN_SUV), float(sample.max()) / _LEAST_PEAK_SUV)
-
-
-def _is_in_hounsfield_units(image: Image) -> bool:
-    if image.units or image.modality != "CT":
-        return image.units == "HU"
-    return bool((_sample(image) <= _FAT_HU).any())
