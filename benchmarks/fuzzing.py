@@ -35,10 +35,10 @@ with atheris.instrument_imports(include=["medmeld"], exclude=COMPILED):
         nifti,  # noqa: F401
         nrrd,  # noqa: F401
     )
-    from medmeld.measuring.measure import measure
     from medmeld.regions import rtstruct, seg  # noqa: F401
     from medmeld.space.itk import save_transform
     from medmeld.space.transforms import Affine, DisplacementField
+    from medmeld.study.measure import measure
     from medmeld.system.threads import thread_limit
     from tests.io.scanners import enhanced, image, item, ramp
     from tests.regions.drawing import block, scan, structure_set

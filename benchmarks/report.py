@@ -13,20 +13,12 @@ CASES = 40
 
 def jobs(inputs):
     @cache
-    def arguments():
-        from medmeld.display.pair import make_pair
-        from medmeld.study.layers import ANATOMICAL, OTHER, make_run
-        from medmeld.study.options import RunOptions
-        from medmeld.study.record import make_record
-
-        scans = dict(zip((ANATOMICAL, OTHER), inputs.scans, strict=True))
-        run, pair = make_run(scans, medmeld.register(*inputs.scans, mode="none")), make_pair(*inputs.aligned)
-        return run, pair, inputs.fused, make_record(run, pair, "meld", RunOptions())
+    def study():
+        anatomical, other = inputs.scans
+        return medmeld.Study(anatomical).add(other, register="none")
 
     def page():
-        from medmeld.report.page import write_report
-
-        write_report(inputs.folder / "report.html", *arguments())
+        study().report(inputs.folder / "report.html", overwrite=True)
 
     # The first call also loads and fuses the scans, so there must be a second.
     yield Job("report", page, repeats=2)

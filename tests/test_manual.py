@@ -39,7 +39,9 @@ def test_examples_run(page, demo, tmp_path, monkeypatch):
             assert finished.returncode == 0, finished.stderr
 
 
-@pytest.mark.parametrize("module", ["fusion.fuse", "quality.evaluate", "quality.auditing.audit", "measuring.measure"])
+@pytest.mark.parametrize(
+    "module", ["fusion.fuse", "quality.evaluate", "quality.auditing.audit", "study.measure", "study.study"]
+)
 def test_docstring_examples_give_what_they_show(module):
     failed, attempted = doctest.testmod(import_module(f"medmeld.{module}"))
     assert attempted > failed == 0

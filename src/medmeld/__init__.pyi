@@ -5,7 +5,7 @@ from .core.image import Image as Image
 from .fusion.catalogue import methods as methods
 from .fusion.fuse import fuse as fuse
 from .io.save import save as save
-from .measuring.measure import measure as measure
+from .layers.loading import load as load
 from .quality.auditing.audit import audit as audit
 from .quality.evaluate import evaluate as evaluate
 from .regions.reading import load_regions as load_regions
@@ -15,7 +15,8 @@ from .registration.alignment import Alignment as Alignment
 from .registration.register import register as register
 from .registration.resample import resample as resample
 from .report.figure.figure import figure as figure
-from .study.loading import load as load
+from .study.measure import measure as measure
+from .study.study import Study as Study
 from .tissue.segment import segment as segment
 from .tissue.segment import segment_tissues as segment_tissues
 

@@ -5,10 +5,11 @@ import pytest
 
 from medmeld import MedmeldError, load
 from medmeld.phantom.head import LESION_CENTRE
-from medmeld.pipeline import demo
+from medmeld.study import demo
 
 FILES = {"mri.nii.gz", "pet.nii.gz", "ct.nii.gz", "tumour.seg.nrrd", "report.html", "preview.png", "figure.pdf"}
 FILES |= {"fused.nii.gz", "fused.registered.nii.gz", "fused.tfm", "fused.json", "fused.measurements.csv"}
+FILES |= {"fused.study"}
 
 
 @pytest.fixture(autouse=True)

@@ -27,7 +27,7 @@ def study(tmp_path, monkeypatch, command):
 
 def test_a_result_gives_the_same_figure_without_registering_or_fusing(command, tmp_path, monkeypatch):
     assert command("figure", *SCANS, "--transform", "true.tfm", *SHOWN, *SMALL, "-o", "new.svg").out == "new.svg\n"
-    monkeypatch.delattr("medmeld.pipeline.drawing.align_layers")
+    monkeypatch.delattr("medmeld.study.stack.align")
     monkeypatch.delattr("medmeld.report.figure.columns.prepare")
     for flags in ((), SHOWN):
         assert command("figure", *SCANS, "fused.nii", *flags, *SMALL, "-o", "old.svg", "--overwrite").status == 0

@@ -17,6 +17,7 @@ from tests.regions.drawing import AFFINE, block, scan, structure_set
 
 SHIFT = np.eye(4) + np.eye(4, k=3) * 200
 NAMES = "=cmd|' /C calc'!A0", 'GTV "P0042", <b>'
+SHOWN = 'GTV "(patient)", <b>'
 
 
 @pytest.fixture
@@ -42,10 +43,10 @@ def table(path):
 def test_regions_of_the_mri_are_measured_on_the_pet_and_their_names_stay_text(study, command):
     done = command("measure", "pet", "rs", "--like", "mri", "--transform", "shift.tfm", "--json", "-o", "table.csv")
     rows = json.loads(done.out)
-    assert [(row["region"], row["mean"], row["units"]) for row in rows] == [(NAMES[0], 1, "SUV"), (NAMES[1], 8, "SUV")]
+    assert [(row["region"], row["mean"], row["units"]) for row in rows] == [(NAMES[0], 1, "SUV"), (SHOWN, 8, "SUV")]
     assert [(row["region"], row["total"]) for row in table(study / "table.csv")] == [
         ("'" + NAMES[0], "0.384"),
-        (NAMES[1], "4.8"),
+        (SHOWN, "4.8"),
     ]
     assert "already exists" in command("measure", "mri", "rs", "-o", "table.csv").err
 
@@ -127,7 +128,8 @@ def test_no_result_is_left_beside_anothers_record(study, command):
     for output in ("x.nrrd", "x"):
         assert "x.nii.gz would lose its record" in command(*arguments, output).err
     assert (study / "x.measurements.csv").exists() and command(*arguments, "x.nii.gz").status == 0
-    assert sorted(path.name for path in study.glob("x*")) == ["x.json", "x.nii.gz", "x.registered.nii.gz", "x.tfm"]
+    endings = "json", "nii.gz", "registered.nii.gz", "study", "tfm"
+    assert sorted(path.name for path in study.glob("x*")) == [f"x.{ending}" for ending in endings]
 
 
 def test_a_terminal_without_a_names_letters_still_gets_the_table(study, monkeypatch):

@@ -100,7 +100,7 @@ def test_a_new_volume_format_replaces_the_old(command, tmp_path):
         flags = "--format", volume_format, *QUICK
         outcome = command("batch", tmp_path / "cohort.csv", "-o", output, *flags)
         assert outcome.status == 0, outcome.err
-        names = {fused, "fused.registered.nii.gz", "fused.tfm", "fused.json", "preview.png"}
+        names = {fused, "fused.registered.nii.gz", "fused.tfm", "fused.study", "fused.json", "preview.png"}
         names |= {"fused.registered"} if volume_format == "dicom" else set()
         assert {path.name for path in (output / "a").iterdir()} == names
         assert medmeld.load(output / "a" / fused).shape == phantom.mri.shape

@@ -1,32 +1,26 @@
 import shutil
+import warnings
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from benchmarks.viewer import CHROMIUM_FLAGS
-from medmeld import Alignment
-from medmeld.display.pair import make_pair
-from medmeld.fusion.fuse import fuse
-from medmeld.measuring.findings import hottest_of_run, measure_run
-from medmeld.report.page import write_report
-from medmeld.study.layers import make_run
-from medmeld.study.options import RunOptions
-from medmeld.study.record import make_record
+from medmeld import Alignment, Study
 from tests.report.scenes import scans
 
 
 def _write(folder, anatomical, other, method="blend", *, alignment=None, doubtful=False, regions=None, **display):
     alignment = alignment or Alignment(other, np.eye(4), 0.62, "rigid", doubtful, error_mm=7 if doubtful else 2)
-    run = make_run({"anatomical": anatomical, "other": other}, alignment)
-    pair, fused = (
-        make_pair(anatomical, alignment.image, **display),
-        fuse(anatomical, alignment.image, method, **display),
-    )
-    findings = [regions and measure_run(run, regions), hottest_of_run(run)]
-    write_report(
-        folder / "report.html", run, pair, fused, make_record(run, pair, method, RunOptions()), findings=findings
-    )
+    study = Study(anatomical, name="anatomical", window=display.pop("anatomical_window", None))
+    study.add(other, name="other", window=display.pop("other_window", None), **display)
+    with mock.patch("medmeld.layers.aligning.register", return_value=alignment):
+        study.fuse(method=method)
+    if regions:
+        study.add_regions(regions)
+    with warnings.catch_warnings(action="ignore"):  # The scenes are too small for some of the metrics.
+        study.report(folder / "report.html", overwrite=True)
     return folder / "report.html"
 
 

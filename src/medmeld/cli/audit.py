@@ -1,15 +1,15 @@
 """medmeld audit"""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter
 
 from medmeld.cli.console import message, result, result_json
-from medmeld.cli.options import Inputs
-from medmeld.core.choices import Device, Weighting
+from medmeld.cli.options import Fusing
 from medmeld.core.errors import MedmeldError
-from medmeld.study.options import InputOptions
+from medmeld.study.options import FusionOptions
 
 Numbers = Annotated[tuple[float, ...], Parameter(consume_multiple=True)]
 
@@ -19,10 +19,7 @@ def audit(
     other: Path,
     /,
     *,
-    method: str | None = None,
     export: Path | None = None,
-    regions: Path | None = None,
-    regions_on: Literal["anatomical", "other", "via"] | None = None,
     json: bool = False,
     worst: Path | None = None,
     overwrite: bool = False,
@@ -30,21 +27,17 @@ def audit(
     contrasts: Numbers = (),
     rounds: int | None = None,
     seed: int = 0,
-    weights: Path | None = None,
-    device: Device = "cpu",
-    weighting: Weighting | None = None,
-    no_colour_guard: bool = False,
-    inputs: Inputs = InputOptions(),
+    options: Fusing = FusionOptions(),
 ) -> None:
     """Plant lesions and see how much of each survives fusion.
+
+    With --regions, it also says how much of each real outline shows.
 
     Args:
         anatomical: The first scan, as for fuse.
         other: The second scan, as for fuse.
-        method: As for fuse; or the folder of results that were made from --export.
-        export: For a method that runs elsewhere, write the pairs that it must fuse into this new folder.
-        regions: An RTSTRUCT, a SEG or a label volume. Also says how much of each real outline shows.
-        regions_on: As for fuse.
+        export: For a method that runs elsewhere, write the pairs that it must fuse into this new folder. Then give
+            the folder of its results as --method.
         json: Print JSON.
         worst: Draw the worst cases in this PNG.
         overwrite: Replace that picture if it exists.
@@ -52,51 +45,28 @@ def audit(
         contrasts: Shares of the default window. The default is 0.05 0.1 0.3.
         rounds: How often each scan is planted. The default is 16.
         seed: The same seed plants the same lesions.
-        weights: As for fuse.
-        device: As for fuse.
-        weighting: As for fuse.
-        no_colour_guard: As for fuse.
     """
-    from medmeld.core.choices import Settings
-    from medmeld.display.pair import make_pair
-    from medmeld.quality.auditing.audit import LesionPlan, audit_pair, find_audited
+    from medmeld.quality.auditing.audit import find_audited
     from medmeld.quality.elsewhere import exporter, new_folder
-    from medmeld.study.inputs import load_run
+    from medmeld.study.run import study_of
     from medmeld.system.outputs import check_output, staged
 
-    if export and (method or weights or worst):
+    if export and (options.method or options.weights or worst):
         raise MedmeldError("--export only writes the pairs. Give --method and --worst afterwards, in its place.")
-    chosen = find_audited(method, weights)
-    plan = LesionPlan(
-        sizes or LesionPlan.sizes,
-        contrasts or LesionPlan.contrasts,
-        LesionPlan.rounds if rounds is None else rounds,
-        seed,
-    )
+    method = find_audited(options.method, options.weights)
+    asked = {"sizes": sizes or None, "contrasts": contrasts or None, "rounds": rounds, "seed": seed}
+    plan = {name: value for name, value in asked.items() if value is not None}
     if worst:
         if worst.suffix.lower() != ".png":
             raise MedmeldError(f"The worst cases are drawn as a PNG, so {worst} must end in .png.")
         check_output(worst, overwrite=overwrite, inputs=(anatomical, other))
-    drawn = None
-    if regions:
-        from medmeld.regions.reading import load_regions
-
-        drawn = load_regions(regions)
-    run = load_run(anatomical, other, inputs)
-    if drawn:
-        from medmeld.measuring.findings import check_regions, measure_run
-
-        scans = {name: layer.image for name, layer in run.layers.items()}
-        check_regions(drawn, scans, allow_different_patients=inputs.allow_different_patients)
-        drawn = measure_run(run, drawn, regions_on).regions
-    pair = make_pair(run.reference, run.alignment.image, **inputs.display)
+    study = study_of(anatomical, other, options)
     if export:
         with new_folder(export) as draft:
-            audit_pair(pair, exporter(draft), Settings(), regions=drawn, plan=plan)
+            study.audit(exporter(draft), plan=plan)
         announce_export(export, "--method")
         return
-    settings = Settings(weights, device, weighting, not no_colour_guard)
-    found = audit_pair(pair, chosen, settings, regions=drawn, plan=plan)
+    found = study.audit(method, plan=plan, **asdict(options.settings))
     if worst:
         from medmeld.quality.plots import draw_worst_cases
 

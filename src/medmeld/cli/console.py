@@ -3,11 +3,14 @@
 import json
 import math
 import sys
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from medmeld.system.progress import listening
+
+if TYPE_CHECKING:
+    from medmeld.layers.layer import Layer
 
 
 def _printable(text: str) -> str:
@@ -21,6 +24,18 @@ def result(text: object) -> None:
 
 def message(text: object) -> None:
     sys.stderr.write(_printable(str(text)) + "\n")
+
+
+def announce_layers(layers: Mapping[str, "Layer"], *, with_verdicts: bool = True) -> None:
+    """Say how each scan was read and aligned. A doubt has already been a warning."""
+    parents = {layer.parent for layer in layers.values()}
+    for name, layer in layers.items():
+        for note in layer.image.notes:
+            message(f"Note on the {name} scan: {note}")
+    for name, layer in layers.items():
+        is_checked = layer.image.is_volume or layer.alignment.mode != "none"
+        if with_verdicts and name not in parents and is_checked and not layer.alignment.doubtful:
+            message(layer.alignment.verdict)
 
 
 def result_json(value: Any) -> None:

@@ -20,7 +20,7 @@ def demo(
         overwrite: Replace the files of an earlier demo. Nothing else in the folder is touched.
     """
     from medmeld.measuring.wording import brief
-    from medmeld.pipeline.demo import DemoFiles, run_demo
+    from medmeld.study.demo import DemoFiles, run_demo
 
     files = DemoFiles.under(output)
     message("Generating an MRI, a PET/CT from another day, and a tumour's outline on the MRI...")
@@ -37,6 +37,7 @@ def demo(
         f"  {files.fused}: the fused volume, for 3D Slicer or another viewer\n"
         f"  {registered}: the aligned PET, in SUV\n\n"
         "For your own scans:\n"
+        "  medmeld view FOLDER\n"
         "  medmeld fuse MRI PET --via CT --regions CONTOURS -o fused.nii.gz --report report.html\n"
-        "  medmeld figure MRI PET fused.nii.gz --regions CONTOURS -o figure.pdf"
+        "  medmeld figure fused.nii.gz -o figure.pdf"
     )

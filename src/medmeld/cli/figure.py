@@ -1,12 +1,14 @@
 """medmeld figure"""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from medmeld.cli.console import message, result
+from medmeld.cli.console import announce_layers, result
 from medmeld.cli.options import Fusing
+from medmeld.core.errors import MedmeldError
 from medmeld.study.options import FusionOptions
 
 _SEVERAL = Parameter(consume_multiple=True, show_default=False)
@@ -16,7 +18,7 @@ Planes = Annotated[tuple[Literal["axial", "coronal", "sagittal"], ...], _SEVERAL
 
 def figure(
     anatomical: Path,
-    other: Path,
+    other: Path | None = None,
     fused: Path | None = None,
     /,
     *,
@@ -35,9 +37,9 @@ def figure(
     """Draw two scans and their fusion for a paper.
 
     Args:
-        anatomical: The first scan, as for fuse.
+        anatomical: The first scan, as for fuse; or a result of fuse by itself.
         other: The second scan, as for fuse.
-        fused: A result to show as it is. Its run record gives the alignment, the windows and the colour map.
+        fused: A result to show as it is. Its run record gives the alignment, the windows and the regions.
         output: .pdf, .svg, .png or .tif.
         columns: Any of anatomical, other, fused, mip (of OTHER) and what --method takes. The default is the first
             three.
@@ -51,17 +53,32 @@ def figure(
         dpi: The default is 600, or 300 for the pictures in a PDF or SVG.
         overwrite: Replace the output if it exists.
     """
-    from medmeld.pipeline.drawing import draw_figure
+    from medmeld.fusion.catalogue import find_method
     from medmeld.report.figure.columns import find_columns
-    from medmeld.report.figure.figure import Design
+    from medmeld.report.figure.sheet import check_figure
+    from medmeld.study.run import study_and_result
+    from medmeld.system.outputs import check_output
 
-    design = Design(
-        columns=find_columns(columns), titles=titles, planes=planes, at=at, field=field, outlines=outlines, width=width
+    paths = [*filter(None, (anatomical, other, fused))]
+    check_figure(output, dpi)
+    check_output(output, overwrite=overwrite, inputs=paths)
+    method, contents = find_method(options.method, options.weights), find_columns(columns)
+    study, path = study_and_result(paths, options, is_scored=False)
+    check_output(output, overwrite=overwrite, inputs=study.files)
+    if path and options.method and not (study.fusion and study.fusion.method == method.name):
+        raise MedmeldError(f"{path} is shown as it is. To show {method.name} beside it, name that in --columns.")
+    sheet = study.figure(
+        method=None if path else method,
+        fused=study.fusion.image if study.fusion else path,
+        columns=contents,
+        titles=titles,
+        planes=planes,
+        at=at,
+        field=field,
+        outlines=outlines,
+        width=width,
+        **asdict(options.settings),
     )
-    run = draw_figure(anatomical, other, fused, output, design, options, dpi=dpi, overwrite=overwrite)
-    for name, layer in run.layers.items():
-        for note in layer.image.notes:
-            message(f"Note on the {name} scan: {note}")
-    if run.reference.is_volume and not (fused or run.alignment.doubtful):  # a doubt was a warning
-        message(run.alignment.verdict)
+    sheet.save(output, dpi=dpi, overwrite=overwrite)
+    announce_layers(study.layers, with_verdicts=not path)
     result(output)

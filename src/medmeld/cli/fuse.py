@@ -5,8 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from medmeld.cli.console import message, result
+from medmeld.cli.console import announce_layers, message, result
 from medmeld.cli.options import Options
+from medmeld.core.errors import MedmeldError
 from medmeld.measuring.wording import brief
 from medmeld.study.options import RunOptions
 
@@ -16,7 +17,7 @@ def fuse(
     other: Path,
     /,
     *,
-    output: Annotated[Path, Parameter(alias="-o")],
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
     report: Path | None = None,
     preview: Path | None = None,
     overwrite: bool = False,
@@ -27,29 +28,22 @@ def fuse(
     Args:
         anatomical: The MRI or CT that gives the grid: a DICOM folder or zip, a volume or a picture.
         other: The PET, SPECT, CT or second MRI.
-        output: .nii.gz, .nii, .nrrd, .mha, .png or .tif; a name with no suffix is a DICOM folder, and the
-            registered scan, the regions and the alignment go in a second one beside it.
-        report: Also write this self-contained HTML page.
-        preview: Also write this PNG of the scans and their fusion in three planes.
+        output: The fused image: .nii.gz, .nii, .nrrd, .mha, .png or .tif. A name with no suffix is a DICOM folder,
+            and the registered scan, the regions and the alignment go in a second one beside it.
+        report: The viewer, as one HTML file that works offline.
+        preview: A PNG of the scans and their fusion in three planes.
         overwrite: Replace outputs that exist.
     """
-    from medmeld.pipeline.destinations import further_outputs, outputs_of
-    from medmeld.pipeline.run import run
+    from medmeld.study.run import run
+    from medmeld.study.saving import Outputs
 
-    record = run(anatomical, other, output, options, report=report, preview=preview, overwrite=overwrite)
-    for role, scan in record["inputs"].items():
-        for note in scan["notes"]:
-            message(f"Note on the {role} scan: {note}")
-    is_volume, registration = len(record["inputs"]["anatomical"]["shape"]) == 3, record["registration"]
-    if (is_volume or registration["mode"] != "none") and not registration["doubtful"]:  # a doubt was a warning
-        message(registration["verdict"])
-    for row in record.get("measurements", ()):
+    if not (output or report or preview):
+        raise MedmeldError("Nothing is asked for. Give -o for the fused image, --report for the viewer, or --preview.")
+    contents, paths = run(anatomical, other, Outputs(output, report, preview, overwrite), options)
+    announce_layers(contents.layers)
+    for row in contents.rows:
         message(f"{row['region']}: {brief(row)}. {row['note']}".strip())
-    if outlines := record.get("audit", {}).get("outlines"):
-        from medmeld.quality.auditing.findings import Outline
-
-        message("\n".join(str(Outline(**outline)) for outline in outlines))
-    written = [*outputs_of(output), *further_outputs(output, options).values()]
-    for path in (*(written if is_volume else [output]), report, preview):
-        if path:
-            result(path)
+    for outline in contents.audit.outlines if contents.audit else ():
+        message(outline)
+    for path in paths:
+        result(path)

@@ -10,7 +10,7 @@ from medmeld.cli.options import DosingFlags
 from medmeld.core.choices import RegistrationMode
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
-from medmeld.study.options import InputOptions
+from medmeld.study.options import ALIGNING, READING, SUV
 
 
 def measure(
@@ -25,23 +25,25 @@ def measure(
     reference: str | None = None,
     at: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
     save_regions: Path | None = None,
-    register: RegistrationMode = "auto",
-    via: Path | None = None,
-    transform: Path | None = None,
-    series: str | None = None,
-    like_series: str | None = None,
-    frame: str | None = None,
-    modality: str | None = None,
-    lean_mass: bool = False,
-    dosing: DosingFlags = Dosing(),
-    fill_gaps: bool = False,
-    allow_different_patients: bool = False,
     overwrite: bool = False,
+    via: Annotated[Path | None, ALIGNING] = None,
+    register: Annotated[RegistrationMode, ALIGNING] = "auto",
+    transform: Annotated[Path | None, ALIGNING] = None,
+    regions_on: Annotated[str | None, ALIGNING] = None,
+    series: Annotated[str | None, READING] = None,
+    like_series: Annotated[str | None, READING] = None,
+    frame: Annotated[str | None, READING] = None,
+    modality: Annotated[str | None, READING] = None,
+    fill_gaps: Annotated[bool, READING] = False,
+    allow_different_patients: Annotated[bool, READING] = False,
+    lean_mass: Annotated[bool, SUV] = False,
+    dosing: DosingFlags = Dosing(),
 ) -> None:
     """Measure a scan's volume and uptake in regions, on its own voxels.
 
     Args:
         scan: The PET, SPECT, CT or MRI to measure. A dynamic scan gives a row for each region and time point.
+            A result of fuse stands for its second scan, with the run's own alignment and regions.
         regions: An RTSTRUCT, a SEG or a label volume. Without it, regions are grown from --at, from a --threshold
             that is a value, or else from the five hottest spots.
         like: The scan that the regions were drawn on, or the points picked on. It is aligned as fuse would.
@@ -56,6 +58,7 @@ def measure(
         via: The CT that was taken with the PET or SPECT, to register in its place.
         transform: Your own alignment with --like: from the anatomical scan to the functional one, as fuse writes it.
             If they are of one kind, from --like to SCAN.
+        regions_on: For a result, the layer that new regions were drawn on, where nothing else shows it.
         series: Which series of SCAN: its number, description or UID.
         like_series: Which series of --like.
         frame: Measure one time point from 0, the mean of a range such as 4-7, or mean.
@@ -65,11 +68,11 @@ def measure(
         allow_different_patients: Go on although the patient IDs differ.
         overwrite: Replace outputs that exist.
     """
-    from medmeld.measuring.measure import measure_with
     from medmeld.measuring.wording import numbers
     from medmeld.regions import saving
     from medmeld.regions.placement import is_placed_on_trust
     from medmeld.regions.reading import files_of, find_regions
+    from medmeld.study.measure import measure as measure_scan
     from medmeld.system.outputs import check_output, staged_together
     from medmeld.system.spreadsheet import write_rows
 
@@ -78,20 +81,26 @@ def measure(
     for path in (*filter(None, [output]), *(saving.region_files(save_regions) if save_regions else ())):
         inputs = [scan, like, via, transform, *(files_of(find_regions(regions)) if regions else ())]
         check_output(path, overwrite=overwrite, inputs=filter(None, inputs))
-    options = InputOptions(
-        register=register,
+    rows = measure_scan(
+        scan,
+        regions,
+        like=like,
+        threshold=threshold,
+        reference=reference,
+        at=at or (),
         via=via,
+        register=register,
         transform=transform,
-        anatomical_series=like_series,
-        other_series=series,
+        like_series=like_series,
+        regions_on=regions_on,
+        allow_different_patients=allow_different_patients,
+        series=series,
         frame=frame,
         modality=modality,
         fill_gaps=fill_gaps,
-        allow_different_patients=allow_different_patients,
-        lean_mass=lean_mass,
         dosing=dosing,
+        lean_mass=lean_mass,
     )
-    rows = measure_with(options, scan, regions, like=like, threshold=threshold, reference=reference, at=at or ())
     with staged_together(filter(None, [output]), overwrite=overwrite) as drafts:
         if output:
             write_rows(drafts[output], rows)
@@ -100,7 +109,7 @@ def measure(
 
     for note in rows.scan.notes:
         message(f"Note on the scan: {note}")
-    if regions and not like and is_placed_on_trust(rows.regions, rows.scan):
+    if regions and not (like or rows.alignment) and is_placed_on_trust(rows.regions, rows.scan):
         message("Note: the regions have a grid of their own, and lie where their header says. If not, use --like.")
     if rows.alignment and not rows.alignment.doubtful:  # a doubt was a warning
         message(rows.alignment.verdict)

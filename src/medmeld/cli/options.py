@@ -5,12 +5,12 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from medmeld.core.dosing import Dosing
-from medmeld.study.options import FusionOptions, InputOptions, RunOptions
+from medmeld.study.options import SUV, FusionOptions, InputOptions, RunOptions
 
 # A CT window starts with a minus sign.
 _FLAGS = Parameter(name="*", allow_leading_hyphen=True)
 # This marks the class itself, so that its flags are the same inside the options of a run.
-Parameter(name="*", group="SUV")(Dosing)
+Parameter(name="*", group=SUV.group)(Dosing)
 DosingFlags = Annotated[Dosing, Parameter(name="*")]
 Inputs = Annotated[InputOptions, _FLAGS]
 Fusing = Annotated[FusionOptions, _FLAGS]

@@ -38,7 +38,7 @@ def resample(
         allow_different_patients: Go on although the patient IDs differ.
         overwrite: Replace the output if it exists.
     """
-    from medmeld.pipeline.regridding import Regridding
+    from medmeld.study.regridding import Regridding
 
     paths, is_labels = Regridding(
         scan=scan,

@@ -35,7 +35,7 @@ def segment(
         overwrite: Replace outputs that exist.
     """
     from medmeld.io.save import check_format, save
-    from medmeld.study.loading import load
+    from medmeld.layers.loading import load
     from medmeld.system.outputs import beside, check_output, staged_together
     from medmeld.tissue import segment as tissue
 

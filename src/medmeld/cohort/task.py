@@ -14,7 +14,7 @@ from medmeld.cohort.folder import OutputFolder, digests_under, file_digest
 from medmeld.cohort.pool import WorkerPool
 from medmeld.cohort.summary import INDEX
 from medmeld.core.errors import MedmeldError
-from medmeld.study.layers import ANATOMICAL, OTHER, VIA
+from medmeld.layers.layer import ANATOMICAL, OTHER, VIA
 from medmeld.study.options import RunOptions
 
 # At the peak of a run. The anatomical grid also holds the registered scan and the result.
@@ -57,7 +57,7 @@ def attempt(pool: WorkerPool, task: Task) -> CaseResult:
 def _survey(task: Task) -> _Survey:
     from medmeld.cohort.preflight import describe_options
     from medmeld.regions.reading import files_of, find_regions
-    from medmeld.study.inputs import find_layers
+    from medmeld.study.run import find_layers
 
     case, options = task.case, task.options
     try:
@@ -95,38 +95,33 @@ def _destinations(task: Task, is_volume: bool) -> dict[str, str]:
     else:
         files = {"fused": "fused.png", "report": "report.html", "preview": "preview.png"}
         if is_volume:
-            from medmeld.pipeline.destinations import outputs_of
+            from medmeld.study.saving import files_of_result
 
             fused = "fused" if task.volume_format == "dicom" else f"fused.{task.volume_format}"
-            files |= {role: path.name for role, path in outputs_of(Path(fused))._asdict().items()}
+            written = files_of_result(Path(fused))
+            files |= {role: getattr(written, role).name for role in ("fused", "registered", "transform", "record")}
         names = {role: f"{case.name}/{file}" for role, file in files.items()}
     return {role: name for role, name in names.items() if task.with_report or role != "report"}
 
 
 def _fuse(task: Task, survey: _Survey) -> CaseResult:
-    from medmeld.pipeline.destinations import further_outputs, outputs_of
-    from medmeld.pipeline.run import run
+    from medmeld.study.record import make_record
+    from medmeld.study.run import run
+    from medmeld.study.saving import Outputs, files_of_result
 
     case, names = task.case, _destinations(task, survey.is_volume)
     task.folder.check_free(case.name, (name for name in names.values() if Path(name).suffix))
     draft = task.folder.new_draft()
     paths = {role: draft / name for role, name in names.items()}
+    index = "../" * names["preview"].count("/") + INDEX
+    outputs = Outputs(paths["fused"], paths.get("report"), paths["preview"], index=index, is_bids=bool(case.bids_root))
     with warnings.catch_warnings(record=True, action="default") as raised:
-        record = run(
-            case.anatomical,
-            case.other,
-            paths["fused"],
-            task.options,
-            report=paths.get("report"),
-            preview=paths["preview"],
-            index="../" * names["preview"].count("/") + INDEX,
-        )
+        contents, _ = run(case.anatomical, case.other, outputs, task.options)
+    record = make_record(contents)
     if case.bids_root:
-        written = outputs_of(paths["fused"])
+        written = files_of_result(paths["fused"])
         written.registered.replace(paths["registered"])
         written.transform.replace(paths["transform"])
-        for table in further_outputs(paths["fused"], task.options).values():
-            table.unlink()  # BIDS has no name for it, and the batch's own table holds its rows
         bids.write_sidecars(case, case.bids_root, record, paths)
     cautions = [str(caution.message) for caution in raised if caution.category is UserWarning]
     return CaseResult(case, Receipt(survey.fingerprint, digests_under(draft), names, record, cautions), draft=draft)

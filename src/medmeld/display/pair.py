@@ -34,7 +34,7 @@ class DisplayOptions(TypedDict, total=False):
 class Source:
     """One scan as it is shown. `source[index]` gives slices as float32 from 0 to 1, grey or RGB.
 
-    One that `is_bare` came as an array, and so has no window of its own.
+    One that `is_bare` came as an array, and so has no window of its own. A study's layer has a `title`.
     """
 
     image: Image
@@ -43,6 +43,7 @@ class Source:
     colour_map: str | None = None
     as_grey: bool = False
     is_bare: bool = False
+    title: str = ""
 
     @property
     def is_colour(self) -> bool:

@@ -1,26 +1,48 @@
-"""The regions of a run and their numbers."""
+"""Regions on the layers of a study, and the numbers that its report and figures show."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
+from medmeld.layers.layer import Layer
 from medmeld.measuring.statistics import Row, Threshold
 from medmeld.measuring.table import are_outside, measure_frames, with_alignment
-from medmeld.regions.placement import drawn_on, placed_on, reaches, require_patient
+from medmeld.regions.placement import placed_on, reaches
 from medmeld.regions.region import Regions
-from medmeld.study.layers import ANATOMICAL, OTHER, VIA, Run
+from medmeld.registration.alignment import Alignment
+from medmeld.space.transforms import Transform
 
-# Scans that were moved by less than this share a world, as far as any region can tell.
-_IN_LINE_MM = 0.5
 # A shorter ID or name would be found inside any label.
 _LEAST_IDENTIFIER_LETTERS = 4
 
 
 @dataclass(frozen=True, eq=False)
+class DrawnRegions:
+    """Regions in the world of the layer that they were drawn on.
+
+    Attributes:
+        sha256: Of the files that they were read from, if any.
+    """
+
+    regions: Regions
+    layer: str
+    sha256: str | None = None
+
+    def on(self, target: Layer, layers: Mapping[str, Layer]) -> Regions:
+        """The same regions in another layer's world."""
+        source = layers[self.layer]
+        return (
+            self.regions
+            if source is target
+            else self.regions.moved(between(source, target), target.image, inverse=True)
+        )
+
+
+@dataclass(frozen=True, eq=False)
 class Findings:
-    """Regions in the anatomical scan's world, and a row of numbers for each.
+    """Regions in the reference's world, and a row of numbers for each.
 
     Attributes:
         layer: The scan that the numbers are of.
@@ -33,46 +55,56 @@ class Findings:
     are_drawn: bool
 
 
-def check_regions(regions: Regions, scans: Mapping[str, Image], *, allow_different_patients: bool) -> None:
-    """Refuse, before the scans are aligned, regions that belong to none of them."""
-    for scan in () if allow_different_patients else scans.values():
-        require_patient(regions, scan)
-    drawn_on(regions, scans, are_in_line=True)
+def drawn(regions: Regions, layer: str, scans: Mapping[str, Image], sha256: str | None = None) -> DrawnRegions:
+    """Regions as they were read, checked to lie in the space of one of `scans`."""
+    if layer not in scans:
+        raise MedmeldError(f"There is no {layer} scan. Choose {' or '.join(scans)} for --regions-on (in Python, on=).")
+    placed = placed_on(_without_identifiers(regions, scans.values()), scans[layer], allow_different_patients=True)
+    return DrawnRegions(placed, layer, sha256)
 
 
-def measure_run(run: Run, regions: Regions, layer: str | None = None) -> Findings:
-    """Measure regions that were drawn on one of a run's layers, on the other scan unless that is in colour."""
-    scans = {name: each.image for name, each in run.layers.items()}
-    if layer and layer not in scans:
-        raise MedmeldError(f"The run has no {layer} scan. Choose {' or '.join(scans)} for --regions-on.")
-    layer = layer or drawn_on(regions, scans, are_in_line=run.alignment.moved_mm < _IN_LINE_MM)
-    own = placed_on(_without_identifiers(regions, scans), scans[layer], allow_different_patients=True)
-    shown = own.moved(run.layers[layer].transform, run.reference)
-    target = ANATOMICAL if scans[OTHER].is_colour else OTHER
-    moved = own if target == layer else shown.moved(run.layers[target].transform, scans[target], inverse=True)
-    (rows,) = measure_frames([scans[target]], moved, Threshold())
-    if are_outside(rows) and not reaches(own, scans[layer]):
+def between(source: Layer, target: Layer) -> Transform:
+    """From one layer's world to another's."""
+    return source.transform.inverse().then(target.transform)
+
+
+def carrying(source: Layer, target: Layer) -> Alignment | None:
+    """The least certain alignment on the way between two layers. A scan and the CT that carries it count as one."""
+    if source is target or (target.parent == source.name and source.parent):
+        return None
+    alignments = [layer.alignment for layer in (source, target) if layer.parent]
+    return max(alignments, key=lambda alignment: (alignment.doubtful, alignment.error_mm))
+
+
+def with_carrying(rows: Sequence[Row], source: Layer, target: Layer) -> list[Row]:
+    alignment = carrying(source, target)
+    return with_alignment(rows, alignment) if alignment else list(rows)
+
+
+def findings_of(own: DrawnRegions, target: Layer, layers: Mapping[str, Layer]) -> Findings:
+    source, reference = layers[own.layer], next(iter(layers.values()))
+    (rows,) = measure_frames([target.image], own.on(target, layers), Threshold())
+    if are_outside(rows) and not reaches(own.regions, source.image):
         raise MedmeldError("No region lies within any of the scans. Give the regions that were drawn on one of them.")
-    return Findings(
-        shown, rows if target == layer or layer == VIA else with_alignment(rows, run.alignment), target, are_drawn=True
-    )
+    return Findings(own.on(reference, layers), with_carrying(rows, source, target), target.name, are_drawn=True)
 
 
-def hottest_of_run(run: Run) -> Findings | None:
-    """The hottest spots of a PET or SPECT that the anatomical scan covers; `None` for any other kind of scan."""
-    other = run.layers[OTHER]
-    if not (other.image.is_functional and other.image.is_volume) or other.image.is_colour:
+def hottest_of(layer: Layer, reference: Layer) -> Findings | None:
+    """The hottest spots of a PET or SPECT that the reference covers; `None` for any other kind of scan."""
+    if not (layer.image.is_functional and layer.image.is_volume) or layer.image.is_colour:
         return None
     from medmeld.measuring.growing import hottest_spots
 
-    spots = hottest_spots(other.image, Threshold(), within=run.reference.geometry, transform=other.transform.inverse())
-    (rows,) = measure_frames([other.image], spots, Threshold())
-    return Findings(spots.moved(other.transform, run.reference), rows, OTHER, are_drawn=False) if rows else None
+    spots = hottest_spots(
+        layer.image, Threshold(), within=reference.image.geometry, transform=layer.transform.inverse()
+    )
+    (rows,) = measure_frames([layer.image], spots, Threshold())
+    return Findings(spots.moved(layer.transform, reference.image), rows, layer.name, are_drawn=False) if rows else None
 
 
-def _without_identifiers(regions: Regions, scans: Mapping[str, Image]) -> Regions:
+def _without_identifiers(regions: Regions, scans: Iterable[Image]) -> Regions:
     """Names go into the record and the report, and some planners put the patient's name or ID in them."""
-    headers = [regions.header, *(scan.header for scan in scans.values())]
+    headers = [regions.header, *(scan.header for scan in scans)]
     words = {header.get("PatientID", "") for header in headers}
     words |= {word for header in headers for word in re.split(r"[\^=]", header.get("PatientName", ""))}
     if not (words := {word.strip() for word in words if len(word.strip()) >= _LEAST_IDENTIFIER_LETTERS}):

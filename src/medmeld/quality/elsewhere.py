@@ -18,9 +18,9 @@ from medmeld.fusion.catalogue import built_in
 from medmeld.fusion.custom.adapter import like_other
 from medmeld.fusion.method import Method, slice_by_slice
 from medmeld.io.pictures.pillow import write_png
+from medmeld.layers.loading import load
 from medmeld.quality.auditing.findings import SOURCES, MissingResultError
 from medmeld.quality.pairs import PICTURE_SUFFIXES, spread
-from medmeld.study.loading import load
 from medmeld.system.outputs import check_output, staged
 
 _DIGITS = 15  # scripts often read a name as a number, and a double holds this many exactly

@@ -84,7 +84,14 @@ def evaluate(
         require_same_patient(first, fused)
     if is_array and fused_window is None and pair.anatomical.is_bare:
         fused_window = _scale_kept_by_fuse(fused, pair.anatomical)
-    if not fused.is_colour and not colour_map:
+    return evaluate_pair(pair, fused, metrics=metrics, exact=exact, window=fused_window, is_map_named=bool(colour_map))
+
+
+def evaluate_pair(
+    pair: Pair, fused: Image, *, metrics: MetricChoice, exact: bool, window: WindowChoice = None, is_map_named: bool
+) -> Scores:
+    """`evaluate` for a pair whose windows are already chosen. A grey result is held only to a named colour map."""
+    if not fused.is_colour and not is_map_named:
         pair = replace(pair, other=replace(pair.other, colour_map=None))
     if fused.is_colour and not pair.other.is_colour and not has_only_two_tones(fused.data):
         warnings.warn(
@@ -93,7 +100,7 @@ def evaluate(
             stacklevel=2,
         )
     sample = every_slice(pair) if exact else choose_sample(pair, _SAMPLE_PIXELS)
-    return _evaluate(pair, show_fused(pair, fused, fused_window), metrics, sample)
+    return _evaluate(pair, show_fused(pair, fused, window), metrics, sample)
 
 
 def quick_scores(pair: Pair, fused: Image) -> Scores:

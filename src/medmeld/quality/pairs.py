@@ -81,7 +81,7 @@ class PairPaths:
 
     def load_with_regions(self, mode: RegistrationMode) -> tuple[Image, Image, "Regions | None"]:
         """The same, and the regions in the anatomical scan's world, whichever scan they were drawn on."""
-        from medmeld.study.loading import load
+        from medmeld.layers.loading import load
 
         anatomical = load(self.anatomical, modality=self.anatomical_modality or None)
         other = load(self.other, modality=self.other_modality or None)

@@ -8,8 +8,8 @@ import numpy as np
 
 from medmeld.core.geometry import Geometry
 from medmeld.core.image import Image
+from medmeld.layers.layer import Layer
 from medmeld.space.transforms import Affine, Transform, field_domain, node_positions
-from medmeld.study.layers import OTHER, Layer, Run
 
 STRETCH_STEP = 1.0  # per cent
 _MOST_NODES_PER_AXIS = 64  # about as many as a registration's field has
@@ -24,9 +24,8 @@ class DeformationLayers(NamedTuple):
     stretch: np.ndarray  # by how many per cent its volume grew
 
 
-def deformation_layers(run: Run) -> Callable[[Geometry], DeformationLayers] | None:
+def deformation_layers(layer: Layer) -> Callable[[Geometry], DeformationLayers] | None:
     """`None` unless a grey volume was deformed."""
-    layer = run.layers[OTHER]
     is_shown = layer.image.is_volume and not layer.image.is_colour and field_domain(layer.transform) is not None
     return partial(_on_grid, layer) if is_shown else None
 

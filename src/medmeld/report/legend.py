@@ -9,8 +9,8 @@ from medmeld.display.pair import Pair, Source
 from medmeld.display.two_tones import tinted
 from medmeld.display.windows import LogWindow, Window
 from medmeld.fusion.catalogue import built_in
+from medmeld.layers.layer import ANATOMICAL, OTHER, AddedScan, titles_of
 
-_MODALITY_NAMES = {"CT": "CT", "MR": "MRI", "PT": "PET", "NM": "SPECT"}
 _MOST_TICKS = 5
 _LEAST_LOG_TICK = 0.15  # of the bar; lower labels would run into each other
 _COLOURS = 256
@@ -35,11 +35,11 @@ class Bar:
 
 
 def scan_names(pair: Pair) -> tuple[str, str]:
-    """Two names that differ: the modalities, where those are known."""
-    first, second = (_MODALITY_NAMES.get(source.image.modality) for source in (pair.anatomical, pair.other))
-    if first and first == second:
-        return f"First {first}", f"Second {second}"
-    return first or "Anatomical", second or "Second scan"
+    """Two names that differ: the layers' titles, or else the modalities where those are known."""
+    if pair.anatomical.title:
+        return pair.anatomical.title, pair.other.title
+    titles = titles_of({role: AddedScan(name=role, image=getattr(pair, role).image) for role in (ANATOMICAL, OTHER)})
+    return titles[ANATOMICAL], titles[OTHER]
 
 
 def fused_source(pair: Pair, fused: Image) -> Source:

@@ -1,7 +1,7 @@
 """Regions as the report and the figures show them. Voxels are indices of slice, row and column."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
@@ -16,7 +16,6 @@ from medmeld.measuring.wording import numbers, significant
 from medmeld.regions.outlines import outlines
 from medmeld.regions.patch import Patch
 from medmeld.regions.region import COLOURS, Colour
-from medmeld.study.layers import ANATOMICAL
 
 # A plan lists the body and the couch first, and nobody wants to open on those.
 _TARGET = re.compile(r"gtv|tumou?r|lesion", re.IGNORECASE), re.compile(r"[cpi]tv|target", re.IGNORECASE)
@@ -51,9 +50,14 @@ class Mark:
         return [line + corner for island in outlines(np.moveaxis(self.patch.mask, axis, 0)[at]) for line in island]
 
 
-def mark_regions(findings: Findings, grid: Geometry) -> list[Mark]:
+def mark_regions(findings: Sequence[Findings], grid: Geometry) -> list[Mark]:
     # A file's own colours are mostly one red, which is lost in uptake.
-    described = zip(findings.rows, cycle(COLOURS), strict=False)
+    colours = cycle(COLOURS)
+    return [mark for each in findings for mark in _marks(each, grid, colours)]
+
+
+def _marks(findings: Findings, grid: Geometry, colours: Iterator[Colour]) -> list[Mark]:
+    described = zip(findings.rows, colours, strict=False)
     if findings.are_drawn:
         patches = findings.regions.patches(grid)
         return [Mark(*each, patch, _middle(patch)) for each, patch in zip(described, patches, strict=True)]
@@ -91,15 +95,16 @@ def svg_outlines(marks: Sequence[Mark], axis: int) -> dict[int, list[tuple[str, 
     return planes
 
 
-def region_table(findings: Findings, marks: Sequence[Mark], scan_names: Sequence[str]) -> dict[str, Any]:
-    """What regions.html and the viewer's list read."""
-    headings, cells = numbers(findings.rows)
-    kind = "regions" if findings.are_drawn else "spots"
+def region_table(findings: Sequence[Findings], grid: Geometry, titles: Mapping[str, str]) -> dict[str, Any]:
+    """What regions.html and the viewer's list read, for findings of one kind and one layer."""
+    marks, first = mark_regions(findings, grid), findings[0]
+    headings, cells = numbers([mark.row for mark in marks])
+    kind = "regions" if first.are_drawn else "spots"
     return {
         "kind": kind,
-        "title": "Regions" if findings.are_drawn else "Hottest spots",
-        "scan": scan_names[findings.layer != ANATOMICAL],
-        "units": findings.rows[0]["units"],
+        "title": "Regions" if first.are_drawn else "Hottest spots",
+        "scan": titles[first.layer],
+        "units": first.rows[0]["units"],
         "headings": headings,
         "rows": [
             {"landmark": f"{kind}-{n}", "mark": mark, "cells": cells[n], "maximum": significant(mark.row["max"], 3)}

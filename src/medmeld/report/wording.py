@@ -1,14 +1,16 @@
 """A run's facts in plain words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from medmeld.core.image import Image
 from medmeld.display.pair import Pair, Source
+from medmeld.registration.alignment import Alignment
+from medmeld.report.contents import Fusion
 from medmeld.report.legend import scan_names
-from medmeld.report.packing import ROLES, Plan, keeps_maximum
-from medmeld.study.record import Record
+from medmeld.report.packing import Plan, keeps_maximum
 
 Facts = list[tuple[str, str]]
 
@@ -27,45 +29,43 @@ def title(pair: Pair) -> str:
     return "Fusion report" if " " in second or first == "Anatomical" else f"{second} with {first}"
 
 
-def tag(record: Record) -> str:
-    """A few letters that tell one pair of scans from another, and say nothing of the patient."""
-    return "".join(record["inputs"][role]["sha256"][:_TAG_LETTERS] for role in ROLES)
+def tag(digests: Mapping[str, str]) -> str:
+    """A few letters that tell one study from another, and say nothing of the patient."""
+    return "".join(digest[:_TAG_LETTERS] for digest in digests.values())[: 2 * _TAG_LETTERS]
 
 
-def registration(record: Record, pair: Pair) -> Registration:
-    done = record["registration"]
-    error, facts = done["error_mm"], []
-    if error is not None:
+def registration(alignment: Alignment) -> Registration:
+    error, is_volume, facts = alignment.error_mm, alignment.image.is_volume, []
+    if np.isfinite(error):
         facts.append(("Error that may remain", f"up to {error:g} mm"))
-    if done["moved_mm"] and pair.anatomical.image.is_volume:
-        facts.append(("Correction already made", f"{done['moved_mm']:.1f} mm from its header's position"))
-    if (coverage := pair.other.image.coverage) is not None:
-        facts.append(("Covered by the second scan", f"{np.count_nonzero(coverage) / coverage.size:.0%} of the grid"))
-    if done["doubtful"]:
+    if round(alignment.moved_mm, 2) and is_volume:
+        facts.append(("Correction already made", f"{alignment.moved_mm:.1f} mm from its header's position"))
+    if (coverage := alignment.image.coverage) is not None:
+        facts.append(("Covered by this scan", f"{np.count_nonzero(coverage) / coverage.size:.0%} of the grid"))
+    if alignment.doubtful:
         verdict, tone = "Doubtful alignment", "doubt"
-    elif error is not None:
+    elif np.isfinite(error):
         verdict, tone = f"Good fit, within {error:g} mm", "good"
     else:
-        verdict, tone = "Alignment not checked", "doubt" if pair.anatomical.image.is_volume else ""
-    return Registration(verdict, tone, done["verdict"], facts)
+        verdict, tone = "Alignment not checked", "doubt" if is_volume else ""
+    return Registration(verdict, tone, alignment.verdict, facts)
 
 
-def scan_facts(described: Record, source: Source, step: float) -> dict[str, str]:
-    image = source.image
-    facts = {"Size": _by(described["shape"])}
+def scan_facts(image: Image, digest: str, source: Source, step: float) -> dict[str, str]:
+    facts = {"Size": _by(image.shape)}
     if image.is_volume:
-        facts["Voxel"] = f"{_by(described['spacing'])} mm"
+        facts["Voxel"] = f"{_by(image.spacing)} mm"
     facts["Units"] = "colour" if image.is_colour else image.units or "not stated"
     facts["Window"] = " to ".join(f"{float(f'{end:.4g}'):g}" for end in source.window)
     if source.window.scale != "linear":
         facts["Window"] += f", {source.window.scale} scale"
     facts["Read here to"] = "-" if image.is_colour else f"the nearest {step:g}"
-    facts["SHA-256"] = described["sha256"][:_DIGEST_LETTERS]
+    facts["SHA-256"] = digest[:_DIGEST_LETTERS]
     return facts
 
 
-def parameters(record: Record) -> Facts:
-    chosen = {"method": record["method"], "colour_map": record["colour_map"], **record["parameters"]}
+def parameters(fusion: Fusion) -> Facts:
+    chosen = {"method": fusion.method, "colour_map": fusion.pair.other.colour_map, **fusion.parameters}
     facts = []
     for name, value in chosen.items():
         if value is not None:

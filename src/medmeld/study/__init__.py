@@ -1,1 +1,1 @@
-"""One run's scans as named layers: loading and aligning them, the options, and the record."""
+"""The study, which chains the stages, and what it stores."""

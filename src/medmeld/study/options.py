@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Group, Parameter
 
 from medmeld.core.choices import Device, RegistrationMode, Settings, Weighting
 from medmeld.core.dosing import Dosing
@@ -11,6 +13,13 @@ from medmeld.core.errors import MedmeldError
 if TYPE_CHECKING:
     from medmeld.display.pair import DisplayOptions
     from medmeld.display.windows import WindowChoice
+    from medmeld.layers.loading import Reading
+
+# The help lists a command's own flags first, and then these groups, from what most people need to what few do.
+_TITLES = "Regions", "Alignment", "Windows and colours", "Which scans to read", "SUV", "For method authors"
+REGIONS, ALIGNING, SHOWING, READING, SUV, METHODS = (
+    Parameter(group=Group(title, sort_key=order)) for order, title in enumerate(_TITLES)
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,34 +47,49 @@ class InputOptions:
         allow_different_patients: Go on although the patient IDs differ.
     """
 
-    register: RegistrationMode = "auto"
-    via: Path | None = None
-    transform: Path | None = None
-    anatomical_series: str | None = None
-    other_series: str | None = None
-    frame: int | str | None = None
-    anatomical_frame: int | str | None = None
-    modality: str | None = None
-    anatomical_modality: str | None = None
-    anatomical_window: str | None = None
-    other_window: str | None = None
-    colour_map: str | None = None
-    grey: bool = False
-    fill_gaps: bool = False
-    allow_different_patients: bool = False
-    lean_mass: bool = False
+    via: Annotated[Path | None, ALIGNING] = None
+    register: Annotated[RegistrationMode, ALIGNING] = "auto"
+    transform: Annotated[Path | None, ALIGNING] = None
+    anatomical_window: Annotated[str | None, SHOWING] = None
+    other_window: Annotated[str | None, SHOWING] = None
+    colour_map: Annotated[str | None, SHOWING] = None
+    grey: Annotated[bool, SHOWING] = False
+    anatomical_series: Annotated[str | None, READING] = None
+    other_series: Annotated[str | None, READING] = None
+    frame: Annotated[int | str | None, READING] = None
+    anatomical_frame: Annotated[int | str | None, READING] = None
+    modality: Annotated[str | None, READING] = None
+    anatomical_modality: Annotated[str | None, READING] = None
+    fill_gaps: Annotated[bool, READING] = False
+    allow_different_patients: Annotated[bool, READING] = False
+    lean_mass: Annotated[bool, SUV] = False
     dosing: Dosing = Dosing()
 
     @property
-    def suv(self) -> dict[str, Any]:
-        """The arguments of `load` that decide the SUV of OTHER."""
-        return {"dosing": self.dosing, "lean_mass": self.lean_mass}
+    def anatomical_reading(self) -> "Reading":
+        return {
+            "series": self.anatomical_series,
+            "frame": self.anatomical_frame,
+            "modality": self.anatomical_modality,
+            "fill_gaps": self.fill_gaps,
+        }
+
+    @property
+    def other_reading(self) -> "Reading":
+        return {
+            "series": self.other_series,
+            "frame": self.frame,
+            "modality": self.modality,
+            "fill_gaps": self.fill_gaps,
+            "dosing": self.dosing,
+            "lean_mass": self.lean_mass,
+        }
 
     @property
     def display(self) -> "DisplayOptions":
         return {
-            "anatomical_window": _parse_window(self.anatomical_window),
-            "other_window": _parse_window(self.other_window),
+            "anatomical_window": parse_window(self.anatomical_window),
+            "other_window": parse_window(self.other_window),
             "colour_map": self.colour_map,
             "grey": self.grey,
         }
@@ -86,13 +110,13 @@ class FusionOptions(InputOptions):
         no_colour_guard: Let near-black pixels turn into vivid specks, as the papers' methods do.
     """
 
-    regions: Path | None = None
-    regions_on: Literal["anatomical", "other", "via"] | None = None
-    method: str | None = None
-    weights: Path | None = None
-    device: Device = "cpu"
-    weighting: Weighting | None = None
-    no_colour_guard: bool = False
+    regions: Annotated[Path | None, REGIONS] = None
+    regions_on: Annotated[Literal["anatomical", "other", "via"] | None, REGIONS] = None
+    method: Annotated[str | None, METHODS] = None
+    weights: Annotated[Path | None, METHODS] = None
+    device: Annotated[Device, METHODS] = "cpu"
+    weighting: Annotated[Weighting | None, METHODS] = None
+    no_colour_guard: Annotated[bool, METHODS] = False
 
     @property
     def settings(self) -> Settings:
@@ -107,10 +131,10 @@ class RunOptions(FusionOptions):
         audit: Run the lesion audit too, and put it in the record and the report.
     """
 
-    audit: bool = False
+    audit: Annotated[bool, METHODS] = False
 
 
-def _parse_window(text: str | None) -> "WindowChoice":
+def parse_window(text: str | None) -> "WindowChoice":
     if text is None or text[:1].isalpha():
         return text
     try:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,12 @@ import numpy as np
 from medmeld import __version__
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
-from medmeld.display.pair import Pair, Source
+from medmeld.display.pair import Source
+from medmeld.layers.layer import ANATOMICAL, OTHER, Layer
 from medmeld.registration.alignment import Alignment, word_verdict
-from medmeld.study.layers import Run
-from medmeld.study.options import RunOptions
+from medmeld.report.contents import Contents
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Record = dict[str, Any]
 
 
@@ -31,9 +32,98 @@ def digest(image: Image) -> str:
     return summary.hexdigest()
 
 
-def describe_input(image: Image) -> Record:
+def make_record(contents: Contents) -> Record:
+    fusion = contents.fusion
+    assert fusion, "Only a fusion has a record."
+    layers, sources = contents.layers, {ANATOMICAL: fusion.pair.anatomical, OTHER: fusion.pair.other}
+    record = {
+        "format_version": FORMAT_VERSION,
+        "medmeld_version": __version__,
+        "method": fusion.method,
+        "parameters": dict(fusion.parameters),
+        "inputs": {name: _describe_input(layer.image, contents.digests[name]) for name, layer in layers.items()},
+        "fused": [fusion.below, fusion.above],
+        "windows": {role: _window(source) for role, source in sources.items()},
+        "scales": {role: source.window.scale for role, source in sources.items()},
+        "colour_map": fusion.pair.other.colour_map,
+        "registration": _describe_alignment(layers[fusion.above].alignment),
+        "layers": {name: _describe_layer(layer, contents.sources[name]) for name, layer in layers.items()},
+        "regions": [
+            {"layer": each.layer, "names": each.regions.names, "sha256": each.sha256} for each in contents.regions
+        ],
+    }
+    if contents.findings:
+        record["measurements"] = contents.rows
+    if contents.audit:
+        record["audit"] = contents.audit.to_dict()
+    return record
+
+
+def how_read(below: Layer, above: Layer) -> Record:
+    """The parameters that say how the two fused scans were read."""
+
+    def frame(reading: Mapping[str, Any]) -> int | str | None:
+        chosen = reading.get("frame")
+        return f"{chosen[0]}-{chosen[-1]}" if isinstance(chosen, range) else chosen
+
     return {
-        "sha256": digest(image),
+        "frame": frame(above.reading),
+        "anatomical_frame": frame(below.reading),
+        "fill_gaps": any(layer.reading.get("fill_gaps") for layer in (below, above)),
+        "lean_mass": above.reading.get("lean_mass", False),
+    }
+
+
+def write_record(record: Record, path: Path) -> None:
+    path.write_text(json.dumps(record, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def is_record(path: Path) -> bool:
+    """Whether there is a run record at `path`, and not another program's sidecar."""
+    return path.is_file() and b'"medmeld_version"' in path.read_bytes()
+
+
+def read_record(path: Path) -> Record:
+    """A record of any release, in today's format."""
+    try:
+        record = json.loads(path.read_bytes())
+        version = int(record["format_version"])
+        for migrate in (_from_version_1, _from_version_2)[version - 1 :]:
+            record = migrate(record)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise MedmeldError(f"{path} is not a medmeld run record. Run medmeld fuse again to write one.") from error
+    if version > FORMAT_VERSION:
+        raise MedmeldError(f"{path} was written by a newer medmeld (record format {version}). Upgrade to read it.")
+    return record
+
+
+def _from_version_1(record: Record) -> Record:
+    """Version 1 stated no distances, and had only linear windows."""
+    done = record["registration"]
+    verdict = word_verdict(done["mode"], math.nan, doubtful=done["doubtful"], is_via=False)
+    added = {"verdict": verdict, "error_mm": None, "moved_mm": None}
+    scales = {ANATOMICAL: "linear", OTHER: "linear"}
+    return record | {"format_version": 2, "scales": scales, "registration": done | added}
+
+
+def _from_version_2(record: Record) -> Record:
+    """Version 2 placed only the two fused scans, and did not say where its regions were drawn."""
+    looks = {role: {"window": record["windows"][role], "scale": record["scales"][role]} for role in (ANATOMICAL, OTHER)}
+    layers = {
+        ANATOMICAL: {"parent": None, "registration": None, **looks[ANATOMICAL], "colour_map": None},
+        OTHER: {
+            "parent": ANATOMICAL,
+            "registration": record["registration"],
+            **looks[OTHER],
+            "colour_map": record["colour_map"],
+        },
+    }
+    return record | {"format_version": 3, "fused": [ANATOMICAL, OTHER], "layers": layers, "regions": []}
+
+
+def _describe_input(image: Image, sha256: str) -> Record:
+    return {
+        "sha256": sha256,
         "modality": image.modality,
         "units": image.units,
         "shape": list(image.shape),
@@ -42,29 +132,13 @@ def describe_input(image: Image) -> Record:
     }
 
 
-def make_record(run: Run, pair: Pair, method: str, options: RunOptions) -> Record:
+def _describe_layer(layer: Layer, source: Source) -> Record:
     return {
-        "format_version": FORMAT_VERSION,
-        "medmeld_version": __version__,
-        "method": method,
-        "parameters": {
-            "weights_sha256": hashlib.sha256(options.weights.read_bytes()).hexdigest() if options.weights else None,
-            "device": options.device,
-            "weighting": options.weighting,
-            "colour_guard": not options.no_colour_guard,
-            "grey": options.grey,
-            "frame": options.frame,
-            "anatomical_frame": options.anatomical_frame,
-            "fill_gaps": options.fill_gaps,
-            "allow_different_patients": options.allow_different_patients,
-            "lean_mass": options.lean_mass,
-            "slice_axis": pair.anatomical.axis,
-        },
-        "inputs": {name: describe_input(layer.image) for name, layer in run.layers.items()},
-        "windows": {"anatomical": _window(pair.anatomical), "other": _window(pair.other)},
-        "scales": {"anatomical": pair.anatomical.window.scale, "other": pair.other.window.scale},
-        "colour_map": pair.other.colour_map,
-        "registration": _describe_alignment(run.alignment),
+        "parent": layer.parent,
+        "registration": _describe_alignment(layer.alignment) if layer.parent else None,
+        "window": _window(source),
+        "scale": source.window.scale,
+        "colour_map": source.colour_map,
     }
 
 
@@ -79,30 +153,6 @@ def _describe_alignment(alignment: Alignment) -> Record:
         "quality": alignment.quality if np.isfinite(alignment.quality) else None,
         "transform": np.asarray(alignment.transform).tolist() if is_matrix else None,
     }
-
-
-def write_record(record: Record, path: Path) -> None:
-    path.write_text(json.dumps(record, indent=2, allow_nan=False) + "\n", encoding="utf-8")
-
-
-def read_record(path: Path) -> Record:
-    try:
-        record = json.loads(path.read_bytes())
-        version = int(record["format_version"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise MedmeldError(f"{path} is not a medmeld run record. Run medmeld fuse again to write one.") from error
-    if version > FORMAT_VERSION:
-        raise MedmeldError(f"{path} was written by a newer medmeld (record format {version}). Upgrade to read it.")
-    return _from_version_1(record) if version == 1 else record
-
-
-def _from_version_1(record: Record) -> Record:
-    """Version 1 stated no distances, and had only linear windows."""
-    done = record["registration"]
-    verdict = word_verdict(done["mode"], math.nan, doubtful=done["doubtful"], is_via=False)
-    added = {"verdict": verdict, "error_mm": None, "moved_mm": None}
-    scales = {"anatomical": "linear", "other": "linear"}
-    return record | {"format_version": 2, "scales": scales, "registration": done | added}
 
 
 def _window(source: Source) -> list[float]:

@@ -18,6 +18,7 @@ from medmeld.display.pair import DisplayOptions, Pair, Source, make_pair
 from medmeld.fusion.custom.adapter import like_other
 from medmeld.fusion.fuse import fuse_pair, prepare
 from medmeld.fusion.method import Method, Slab
+from medmeld.layers.loading import load
 from medmeld.quality.auditing.audit import LesionPlan, choose_slices, fuse_slice, plant_and_measure
 from medmeld.quality.auditing.findings import PAIRINGS, SOURCES, MissingResultError
 from medmeld.quality.auditing.outlines import OutlineProbe, outline_probes
@@ -26,7 +27,6 @@ from medmeld.quality.elsewhere import exporter
 from medmeld.quality.evaluate import applicable, show_fused
 from medmeld.quality.pairs import PairPaths
 from medmeld.quality.scores import score_slices
-from medmeld.study.loading import load
 from medmeld.tissue.weighting import UnknownWeightingError
 
 Pictures = dict[str, np.ndarray]

@@ -1,11 +1,10 @@
 """From two aligned scans to a figure."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -17,10 +16,10 @@ from medmeld.display.windows import WindowChoice
 from medmeld.fusion.catalogue import MethodChoice, find_method
 from medmeld.fusion.method import Method
 from medmeld.io.sources import ImageSource, as_image
-from medmeld.measuring.findings import Findings, check_regions, measure_run
+from medmeld.layers.layer import ANATOMICAL, AddedScan
+from medmeld.measuring.findings import Findings, drawn, findings_of
 from medmeld.measuring.wording import brief
-from medmeld.regions.region import Regions
-from medmeld.registration.alignment import Alignment
+from medmeld.regions.region import Region, Regions
 from medmeld.report.disclaimer import DISCLAIMER
 from medmeld.report.figure.columns import DEFAULT_COLUMNS, Content, find_columns, make_columns
 from medmeld.report.figure.cuts import choose_cuts
@@ -30,7 +29,6 @@ from medmeld.report.figure.places import Places, find_places, region_index, titl
 from medmeld.report.figure.sheet import Sheet
 from medmeld.report.legend import fused_source
 from medmeld.report.regions import mark_regions
-from medmeld.study.layers import ANATOMICAL, OTHER, make_run
 
 if TYPE_CHECKING:
     from medmeld.regions.reading import RegionSource
@@ -117,44 +115,47 @@ def figure(
         colour_map=colour_map,
         grey=grey,
     )
-    scans = {ANATOMICAL: pair.anatomical.image, OTHER: pair.other.image}
     if not allow_different_patients:
-        require_same_patient(*scans.values())
-    design = Design(
-        columns=find_columns(
-            [shown_result(pair, each) if isinstance(each, Image | np.ndarray) else each for each in _several(columns)]
-        ),
-        titles=_several(titles),
-        planes=_several(planes),
-        at=at,
-        field=field,
-        outlines=_several(outlines),
-        width=width,
+        require_same_patient(pair.anatomical.image, pair.other.image)
+    design = design_of(
+        pair, columns=columns, titles=titles, planes=planes, at=at, field=field, outlines=outlines, width=width
     )
-    findings = None
+    findings = []
     if regions is not None:
+        from medmeld.regions.placement import require_patient
         from medmeld.regions.reading import as_regions
 
-        drawn = as_regions(regions)
-        check_regions(drawn, scans, allow_different_patients=allow_different_patients)
-        findings = measure_run(make_run(scans, Alignment(scans[OTHER], np.eye(4), math.nan, "none")), drawn, ANATOMICAL)
+        given, layer = as_regions(regions), AddedScan(name=ANATOMICAL, image=pair.anatomical.image).as_reference()
+        if not allow_different_patients:
+            require_patient(given, layer.image)
+        findings = [findings_of(drawn(given, ANATOMICAL, {ANATOMICAL: layer.image}), layer, {ANATOMICAL: layer})]
     settings = Settings(Path(weights) if weights else None, device, weighting, colour_guard)
     return figure_of_pair(pair, find_method(method, settings.weights), settings, findings, design)
+
+
+def design_of(pair: Pair, *, columns: str | Sequence[Any] = (), **choices: Any) -> Design:
+    """The design for the keyword arguments of `figure`, in which one word stands for a list of it."""
+    results = [
+        each if isinstance(each, str | Path | Method) or callable(each) else shown_result(pair, each)
+        for each in _several(columns)
+    ]
+    choices |= {key: _several(choices[key]) for key in ("titles", "planes", "outlines") if key in choices}
+    return Design(columns=find_columns(results), **choices)
 
 
 def figure_of_pair(
     pair: Pair,
     fused: Method | Source,
     settings: Settings,
-    findings: Findings | None,
+    findings: Sequence[Findings],
     design: Design,
     *,
     is_preview: bool = False,
 ) -> Sheet:
     """`figure`, for a pair whose windows are chosen. A preview also has the regions' numbers and the disclaimer."""
     choices = design.columns or DEFAULT_COLUMNS
-    marks = mark_regions(findings, pair.anatomical.grid) if findings else []
-    regions = findings.regions if findings else Regions(())
+    marks = mark_regions(findings, pair.anatomical.grid)
+    regions = Regions(tuple(Region(mark.row["region"], None) for mark in marks))
     places = find_places(pair, regions, marks, design.at)
     cuts = choose_cuts(pair, places, design.planes, design.field, side_by_side=len(choices) == 1)
     if list(design.outlines) == ["none"]:
@@ -170,7 +171,7 @@ def figure_of_pair(
     return lay_out(pair, cuts, columns, outlines, DISCLAIMER * is_preview, design.width)
 
 
-def write_preview(path: Path, pair: Pair, fused: Image, findings: Findings | None = None) -> None:
+def write_preview(path: Path, pair: Pair, fused: Image, findings: Sequence[Findings] = ()) -> None:
     sheet = figure_of_pair(pair, fused_source(pair, fused), Settings(), findings, Design(), is_preview=True)
     sheet.picture(_PREVIEW_DPI).save(path, "PNG", compress_level=1)
 
@@ -179,7 +180,7 @@ def _several(choice: str | Sequence[Item]) -> Sequence[str | Item]:
     return [choice] if isinstance(choice, str) else choice
 
 
-def shown_result(pair: Pair, fused: Image | np.ndarray) -> Source:
+def shown_result(pair: Pair, fused: ImageSource) -> Source:
     """Any method's result, read as `evaluate` reads it."""
     from medmeld.quality.evaluate import show_fused
 

@@ -2,19 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from medmeld.core.dosing import Dosing
-from medmeld.core.image import Image
+from medmeld.core.errors import MedmeldError
+from medmeld.core.image import FUNCTIONAL_MODALITIES, Image
 from medmeld.io.files import reading
 from medmeld.io.frames import Frame, Frames, choose_frames
-from medmeld.io.scan import choose_scan
-from medmeld.io.sources import ScanSource, name_of, scans_in
+from medmeld.io.meaning import as_modality, modality_code
+from medmeld.io.scan import Scan, choose_scan, foremost
+from medmeld.io.sources import ScanSource, as_image, is_bare, name_of, scans_in
+from medmeld.layers.layer import AddedScan
 from medmeld.registration.resample import resample
 
 _FEWEST_VOXELS_TO_ALIGN = 8  # along each axis; a smaller volume shows no motion
+
+
+class Reading(TypedDict, total=False):
+    """The keyword arguments of `load`. They describe a scan, whichever layer it is."""
+
+    series: str | int | None
+    frame: Frame
+    modality: str | None
+    fill_gaps: bool
+    dosing: Dosing
+    lean_mass: bool
 
 
 def load(
@@ -49,6 +63,70 @@ def load(
     return one_image(
         choose_frames(scan, name, frame, modality=modality, fill_gaps=fill_gaps, dosing=dosing, lean_mass=lean_mass)
     )
+
+
+def read_scan(
+    source: "ScanSource | Frames", *, is_anatomy: bool = False, **options: Unpack[Reading]
+) -> tuple[AddedScan, Frames | None]:
+    """A scan for a study, which has yet to name it, and any CT beside it that was taken with it."""
+    if isinstance(source, Frames):
+        return AddedScan(name="", image=one_image(source), frames=source, reading=options), None
+    if isinstance(source, Image) or is_bare(source):
+        image, modality = as_image(source), options.pop("modality", None)
+        if image.is_volume and is_bare(source):
+            raise MedmeldError(
+                "A scan must be a path or an Image, which has a size of voxel: medmeld.Image(data, affine)."
+            )
+        if asked := [name for name, value in options.items() if value not in (None, False, Dosing())]:
+            raise MedmeldError(f"An Image is already read, so it takes no {asked[0]}. Give its path instead.")
+        return AddedScan(name="", image=as_modality(image, modality_code(modality)) if modality else image), None
+    frames, ct = find_frames(source, is_anatomy=is_anatomy, **options)
+    return AddedScan(name="", image=one_image(frames), frames=frames, reading=options), ct
+
+
+def find_frames(
+    source: ScanSource, *, is_anatomy: bool = False, **options: Unpack[Reading]
+) -> tuple[Frames, Frames | None]:
+    """What `load` would read, from headers alone, and any CT beside it that was taken with it.
+
+    Of one PET and its CTs, the PET is meant; or the CT, where the scan `is_anatomy`.
+    """
+    scans, name, series = scans_in(source), name_of(source), options.pop("series", None)
+    candidates = foremost(scans)
+    rest = [scan for scan in candidates if scan.modality != "CT"]
+    if series is None and len(rest) == 1 and _own_ct(rest[0], candidates):
+        candidates = [scan for scan in candidates if (scan.modality == "CT") == is_anatomy]
+    with reading(name):
+        scan = choose_scan(candidates if series is None else scans, series)
+    chosen: dict[str, Any] = {"frame": None, **options}
+    ct = _own_ct(scan, scans)
+    return choose_frames(scan, name, **chosen), choose_frames(ct, name, None) if ct else None
+
+
+def find_via(source: ScanSource, carried: Image | Scan, *, fill_gaps: bool = False) -> Frames:
+    """The scan at `source` that is to carry another: its own CT, if there are several."""
+    scans, name = scans_in(source), name_of(source)
+    with reading(name):
+        return choose_frames(_own_ct(carried, scans) or choose_scan(scans, None), name, None, fill_gaps=fill_gaps)
+
+
+def is_own_ct(ct: Image | Scan, tracer: Image | Scan) -> bool:
+    """Whether a CT was taken with a PET or SPECT, as their frame of reference shows."""
+    is_one_frame = bool(tracer.frame_of_reference) and ct.frame_of_reference == tracer.frame_of_reference
+    return is_one_frame and ct.modality == "CT" and tracer.modality in FUNCTIONAL_MODALITIES
+
+
+def _own_ct(tracer: Image | Scan, scans: Sequence[Scan]) -> Scan | None:
+    """The longest of its CTs that can be read."""
+    own = [
+        scan
+        for scan in foremost(scans)
+        if is_own_ct(scan, tracer)
+        and scan.is_volume
+        and len(scan.durations) == 1
+        and not (scan.problem or scan.gap_problem)
+    ]
+    return max(own, key=lambda scan: scan.shape[2] * scan.spacing[2], default=None)
 
 
 def one_image(frames: Frames) -> Image:

@@ -7,15 +7,15 @@ import numpy as np
 
 from medmeld.core.image import LABELS, Image
 from medmeld.io.save import save
+from medmeld.layers.layer import OTHER
 from medmeld.measuring.statistics import Row
 from medmeld.phantom import Tissue, make_phantom
-from medmeld.pipeline.destinations import further_outputs, outputs_of
-from medmeld.pipeline.drawing import draw_figure
-from medmeld.pipeline.run import run
 from medmeld.regions.labels import from_labels
 from medmeld.regions.saving import save_regions
-from medmeld.report.figure.figure import Design
-from medmeld.study.options import FusionOptions, RunOptions
+from medmeld.study.options import RunOptions
+from medmeld.study.run import run
+from medmeld.study.saving import Outputs
+from medmeld.study.study import Study
 from medmeld.system.outputs import check_output, staged_together
 
 _VOXEL_MM = 1.5  # as coarse as still looks like an MRI
@@ -39,8 +39,7 @@ class DemoFiles(NamedTuple):
 
     @property
     def beside_fused(self) -> list[Path]:
-        further = further_outputs(self.fused, RunOptions(regions=self.tumour))
-        return [*outputs_of(self.fused)[1:], *further.values()]
+        return Outputs(self.fused).paths(is_volume=True, has_regions=True)[1:]
 
 
 class DemoResult(NamedTuple):
@@ -65,10 +64,9 @@ def run_demo(files: DemoFiles, *, overwrite: bool = False) -> DemoResult:
             save(scan, path)
         save_regions(from_labels(outline, {1: "Tumour"}), draft.tumour, phantom.mri)
         options = RunOptions(via=draft.ct, regions=draft.tumour, audit=True)
-        record = run(draft.mri, draft.pet, draft.fused, options, report=draft.report, preview=draft.preview)
-        shown = FusionOptions(regions=draft.tumour)
-        draw_figure(draft.mri, draft.pet, draft.fused, draft.figure, Design(), shown, dpi=None, overwrite=False)
+        contents, _ = run(draft.mri, draft.pet, Outputs(draft.fused, draft.report, draft.preview), options)
+        Study.open(draft.fused).figure().save(draft.figure)
         for written, path in zip(draft.beside_fused, files.beside_fused, strict=True):
             written.replace(drafts[path])
-    found = np.array(record["registration"]["transform"])
-    return DemoResult(record["measurements"][0], phantom.error_mm(np.eye(4)), phantom.error_mm(found))
+    found = contents.layers[OTHER].transform.matrix_part
+    return DemoResult(contents.rows[0], phantom.error_mm(np.eye(4)), phantom.error_mm(found))

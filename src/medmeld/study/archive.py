@@ -10,9 +10,8 @@ from medmeld.io.dicom.export import write_dicom
 from medmeld.io.dicom.header import STUDY_KEYWORDS
 from medmeld.io.dicom.objects import Title, new_uid
 from medmeld.io.dicom.registration import write_registration
-from medmeld.measuring.findings import Findings
 from medmeld.regions.export import can_hold_regions, write_dicom_regions
-from medmeld.study.layers import OTHER, Run
+from medmeld.report.contents import Contents, Fusion
 from medmeld.study.record import Record
 
 # A run's series count up from a multiple of ten in this range, which is above the numbers that scanners give.
@@ -21,25 +20,25 @@ _MODALITY_NAMES = {"PT": "PET", "NM": "SPECT", "MR": "MRI", "": "scan"}
 
 
 def write_dicom_result(
-    run: Run, fused: Image, findings: Findings | None, record: Record, fusion_folder: Path, objects_folder: Path
+    contents: Contents, made: Fusion, record: Record, fusion_folder: Path, objects_folder: Path
 ) -> None:
     """Write the fusion in one new folder; and the registered scan, the alignment and any regions in another."""
-    other, method = run.layers[OTHER], record["method"]
+    other, method, fused = contents.layers[made.above], made.method, made.image
     # Runs that differ in anything get different numbers, and the same run always the same.
     number = _FIRST_NUMBER + 10 * (zlib.crc32(json.dumps(record, sort_keys=True).encode()) % _NUMBERS)
     kind = _MODALITY_NAMES.get(other.image.modality, other.image.modality)
-    study = _study(run.reference, other.image)
-    reference = replace(run.reference, header=study)
+    study = _study(contents.reference.image, other.image)
+    reference = replace(contents.reference.image, header=study)
     title = Title(number, f"{method}: {kind} fused")
     fusion = write_dicom(replace(fused, header=study), fusion_folder, title, sources=(reference, other.image))
 
     acquisition = {key: value for key, value in other.image.header.items() if key not in STUDY_KEYWORDS}
-    registered = replace(run.alignment.image, header=acquisition | study)
+    registered = replace(other.alignment.image, header=acquisition | study)
     title = Title(number + 1, f"{method}: {kind} registered")
     registered = write_dicom(registered, objects_folder, title, in_own_class=True, sources=(other.image, reference))
     title = Title(number + 2, f"{method}: alignment")
     write_registration(other.transform, reference, other.image, objects_folder / "REG.dcm", title)
-    if findings:
+    for findings in contents.findings[:1]:
         # All three share a grid and a frame of reference.
         holder = next(filter(can_hold_regions, (reference, registered, fusion)))
         patches = findings.regions.patches(holder.geometry)

@@ -1,0 +1,1 @@
+"""Scans as named layers: finding, reading and aligning them."""

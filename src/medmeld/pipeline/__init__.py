@@ -1,1 +1,0 @@
-"""The stages chained into one run, and its result as files."""

@@ -1,0 +1,57 @@
+"""A study as it stands at one moment: all that its report shows and its result stores."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from medmeld.core.image import Image
+from medmeld.display.pair import Pair, Source
+from medmeld.layers.layer import Layer
+from medmeld.measuring.findings import DrawnRegions, Findings
+from medmeld.measuring.statistics import Row
+
+if TYPE_CHECKING:
+    from medmeld.quality.auditing.findings import Audit
+
+
+@dataclass(frozen=True, eq=False)
+class Fusion:
+    """Two layers as they were shown, and the picture that was made of them, with the run record's `parameters`."""
+
+    below: str
+    above: str
+    pair: Pair
+    image: Image
+    method: str
+    parameters: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """Each mapping has the layers' names as keys, with the reference first.
+
+    Attributes:
+        sources: Each layer as it is shown, on the reference's grid.
+        fusion: `None` for a study of one scan.
+        findings: One for each set of `regions`.
+        left_out: Why each scan that could not be aligned is missing.
+    """
+
+    layers: Mapping[str, Layer]
+    sources: Mapping[str, Source]
+    digests: Mapping[str, str]
+    fusion: Fusion | None
+    regions: Sequence[DrawnRegions]
+    findings: Sequence[Findings]
+    audit: "Audit | None"
+    left_out: Mapping[str, str]
+
+    @property
+    def reference(self) -> Layer:
+        return next(iter(self.layers.values()))
+
+    @property
+    def rows(self) -> list[Row]:
+        """The numbers of every region, with the same keys in each."""
+        rows = [row for each in self.findings for row in each.rows]
+        return [dict.fromkeys(key for each in rows for key in each) | row for row in rows]

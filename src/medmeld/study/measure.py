@@ -1,0 +1,112 @@
+"""Measuring one scan, in a study that is made for the purpose."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from medmeld.core.choices import RegistrationMode
+from medmeld.core.errors import MedmeldError
+from medmeld.core.image import FUNCTIONAL_MODALITIES, Image
+from medmeld.io.sources import ScanSource, is_bare
+from medmeld.io.transforms import TransformSource
+from medmeld.layers.loading import Reading, find_frames, read_scan
+from medmeld.measuring.measure import Measurements
+from medmeld.measuring.points import Point
+from medmeld.regions.reading import RegionSource
+from medmeld.study.reopening import is_result
+from medmeld.study.study import Study
+
+_SCAN, _LIKE = "scan", "like"
+
+
+def measure(
+    scan: ScanSource,
+    regions: "RegionSource | None" = None,
+    *,
+    like: "ScanSource | None" = None,
+    threshold: float | str | None = None,
+    reference: str | None = None,
+    at: Sequence[Point] = (),
+    via: "ScanSource | None" = None,
+    register: RegistrationMode = "auto",
+    transform: TransformSource | None = None,
+    like_series: str | int | None = None,
+    regions_on: str | None = None,
+    allow_different_patients: bool = False,
+    **reading: Unpack[Reading],
+) -> Measurements:
+    """The volume and the values of each region, on the scan's own voxels.
+
+    Args:
+        scan: A path or an image. A dynamic scan's path gives a row for each region and time point. A result of `fuse`
+            stands for its second scan, with the run's own alignment and regions.
+        regions: An RTSTRUCT, a SEG or a label volume: a path, `Regions`, or an `Image` of labels. Without them,
+            regions are grown from `at`, from a `threshold` that is a value, or else from the five hottest spots.
+        like: The scan that the regions were drawn on, or the points picked on. It is aligned as `fuse` would.
+        threshold: For the metabolic volume and for growing: a value, or a share of the maximum. The default is `"41%"`.
+        reference: The region whose mean divides the others' values, as `suvr`, `suvr_max` and `suvr_peak`.
+        at: Points to grow regions from, in RAS+ millimetres.
+        via: The CT that was taken with the PET or SPECT, to register in its place.
+        register: How to align the scan with `like`, as `mode` in `register`.
+        transform: Your own alignment with `like`: from the anatomical scan to the functional one, as `fuse` writes it.
+            If they are of one kind, from `like` to `scan`.
+        like_series: Which series of `like`.
+        regions_on: For a result, the layer that new regions were drawn on, where nothing else shows it.
+        allow_different_patients: Go on although the patient IDs differ.
+        reading: The keyword arguments of `load`, for `scan`.
+
+    Returns:
+        Rows with the keys `region`, `volume_ml`, `mean`, `max`, `peak`, `total`, `threshold`, `metabolic_volume_ml`,
+        `metabolic_total`, `units`, the place of the maximum, `coverage` and `note`. What cannot be measured is `None`.
+
+    Examples:
+        >>> import numpy as np, medmeld
+        >>> uptake = np.ones((20, 20, 20), np.float32)
+        >>> uptake[5:15, 5:15, 5:15] = 6
+        >>> pet = medmeld.Image(uptake, np.diag([2.0, 2.0, 2.0, 1.0]), "PET", "SUV")
+        >>> (row,) = medmeld.measure(pet, medmeld.Image(uptake > 2, pet.affine))
+        >>> [round(row[key], 2) for key in ("volume_ml", "mean", "peak", "total")]
+        [8.0, 6.0, 6.0, 48.0]
+    """
+    asked: dict[str, Any] = {"threshold": threshold, "reference": reference, "at": at}
+    if like is None and (via is not None or transform is not None or register != "auto"):
+        raise MedmeldError("Nothing is aligned without --like. Name the scan that the regions were drawn on.")
+    if isinstance(scan, str | Path) and is_result(Path(scan).expanduser()):
+        if like is not None:
+            raise MedmeldError(f"{scan} is a result, which has its own alignment. Leave out --like.")
+        study = Study.open(scan)
+        study.allow_different_patients |= allow_different_patients
+        return study.measure(None, regions, on=regions_on, **asked)
+    if like is not None and regions is None and not len(at):
+        raise MedmeldError("--like names the scan that regions were drawn on, or points picked on. Give either.")
+    curves = reading.get("frame") is None
+    sources = {_SCAN: (scan, _with_frames(scan, reading))}
+    if like is not None:
+        like_reading = _with_frames(like, {"series": like_series, "fill_gaps": reading.get("fill_gaps", False)})
+        sources = {_LIKE: (like, like_reading), **sources}
+    # A functional scan is never the one that the other is aligned to.
+    first, *second = sorted(sources, key=lambda name: like is not None and _is_functional(*sources[name]))
+    source, options = sources[first]
+    # Of a folder with a PET and its CT, the PET is the one to measure.
+    held = find_frames(source, **options)[0] if first == _SCAN and _is_unread(source) else source
+    study = Study(held, name=first, allow_different_patients=allow_different_patients, **options)
+    for name in second:
+        study.add(sources[name][0], name=name, via=via, register=register, transform=transform, **sources[name][1])
+    return study.measure(_SCAN, regions, on=_SCAN if like is None else _LIKE, curves=curves, **asked)
+
+
+def _is_unread(source: ScanSource) -> bool:
+    return not (isinstance(source, Image) or is_bare(source))
+
+
+def _with_frames(source: ScanSource, reading: Reading) -> Reading:
+    """A dynamic scan is aligned by its mean."""
+    is_open = reading.get("frame") is None and _is_unread(source)
+    return {**reading, "frame": "mean"} if is_open else reading
+
+
+def _is_functional(source: ScanSource, reading: Reading) -> bool:
+    if not _is_unread(source):
+        return read_scan(source, **reading)[0].image.is_functional
+    frames, _ = find_frames(source, **reading)
+    return (frames.modality or frames.scan.modality) in FUNCTIONAL_MODALITIES

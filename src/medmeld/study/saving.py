@@ -1,0 +1,147 @@
+"""Which files a study writes, the checks that keep them from replacing anything else, and writing them."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from medmeld.core.errors import MedmeldError
+from medmeld.io.save import check_dicom_folder, check_format, in_other_formats, save
+from medmeld.report.contents import Contents, Fusion
+from medmeld.study.record import make_record, write_record
+from medmeld.system.outputs import beside, check_output, staged_together
+from medmeld.system.spreadsheet import write_rows
+from medmeld.system.threads import alongside
+
+
+class ResultFiles(NamedTuple):
+    """The files that a result of volumes may have. One of pictures has only the first."""
+
+    fused: Path
+    registered: Path
+    transform: Path
+    record: Path
+    store: Path
+    measurements: Path
+    dicom_objects: Path
+
+
+def files_of_result(fused: Path) -> ResultFiles:
+    endings = ".registered.nii.gz", ".tfm", ".json", ".study", ".measurements.csv", ".registered"
+    return ResultFiles(fused, *(beside(fused, ending) for ending in endings))
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What is asked for.
+
+    Attributes:
+        index: The address by which a cohort's report leads back to the other cases.
+        is_bids: The result is to be a BIDS derivative, which has no name for a table or a stored study.
+    """
+
+    fused: Path | None = None
+    report: Path | None = None
+    preview: Path | None = None
+    overwrite: bool = False
+    index: str = ""
+    is_bids: bool = False
+
+    def __post_init__(self) -> None:
+        for path, suffixes in ((self.report, (".html", ".htm")), (self.preview, (".png",))):
+            if path and path.suffix.lower() not in suffixes:
+                raise MedmeldError(f"The name {path} must end in {suffixes[0]}.")
+
+    def paths(self, *, is_volume: bool, has_regions: bool) -> list[Path]:
+        result = [self.fused] if self.fused else []
+        if self.fused and is_volume:
+            files = files_of_result(self.fused)
+            result += [files.registered, files.transform, files.record]
+            result += [files.store, *[files.measurements] * has_regions] * (not self.is_bids)
+            result += [files.dicom_objects] * (not self.fused.suffix)
+        return [*result, *filter(None, (self.report, self.preview))]
+
+    def check(self, inputs: Iterable[Path], *, is_volume: bool, has_regions: bool) -> list[Path]:
+        """Refuse what may not be written. Returns the files of an earlier result that this one would leave behind."""
+        paths = self.paths(is_volume=is_volume, has_regions=has_regions)
+        if len({path.resolve() for path in paths}) < len(paths):
+            raise MedmeldError(f"Two outputs have the same name among {', '.join(map(str, paths))}. Rename one.")
+        # Only what exists can be replaced, and a series has too many files to look at for nothing.
+        inputs = [path for path in inputs if _exists(path)] if any(map(_exists, paths)) else []
+        if self.fused:
+            check_output(self.fused, overwrite=True, inputs=inputs)
+            check_format(self.fused, is_volume=is_volume)
+            if not self.fused.suffix:
+                check_dicom_folder(files_of_result(self.fused).dicom_objects)
+        for path in paths:
+            check_output(path, overwrite=self.overwrite, inputs=inputs)
+        return _left_behind(files_of_result(self.fused), paths, inputs) if self.fused and is_volume else []
+
+
+def write_outputs(contents: Contents, outputs: Outputs, inputs: Iterable[Path]) -> list[Path]:
+    """Write all of the files or none, and return their names."""
+    kind = {"is_volume": contents.reference.image.is_volume, "has_regions": bool(contents.regions)}
+    paths, obsolete, fusion = outputs.paths(**kind), outputs.check(inputs, **kind), contents.fusion
+    with staged_together(paths, overwrite=outputs.overwrite, obsolete=obsolete) as drafts, ExitStack() as background:
+        if outputs.fused and fusion:
+            files = files_of_result(outputs.fused)
+            background.enter_context(alongside(partial(_write_store, contents, drafts.get(files.store))))
+            write_result = partial(_write_result, contents, fusion, files, drafts)
+            if outputs.report or outputs.preview:
+                background.enter_context(alongside(write_result))
+            else:
+                write_result()
+        if outputs.report:
+            from medmeld.report.page import write_report
+
+            write_report(drafts[outputs.report], contents, index=outputs.index)
+        if outputs.preview and fusion:
+            from medmeld.report.figure.figure import write_preview
+
+            write_preview(drafts[outputs.preview], fusion.pair, fusion.image, contents.findings)
+    return paths
+
+
+def _write_store(contents: Contents, path: Path | None) -> None:
+    if path:
+        from medmeld.study.store import write_store
+
+        write_store(path, contents.layers, contents.regions)
+
+
+def _write_result(contents: Contents, fusion: Fusion, files: ResultFiles, drafts: Mapping[Path, Path]) -> None:
+    if files.fused.suffix:
+        save(fusion.image, drafts[files.fused])
+    if files.record not in drafts:
+        return
+    record, alignment = make_record(contents), contents.layers[fusion.above].alignment
+    save(alignment.image, drafts[files.registered])
+    alignment.save_transform(drafts[files.transform])
+    write_record(record, drafts[files.record])
+    if files.measurements in drafts:
+        write_rows(drafts[files.measurements], contents.rows)
+    if not files.fused.suffix:
+        from medmeld.study.archive import write_dicom_result
+
+        write_dicom_result(contents, fusion, record, drafts[files.fused], drafts[files.dicom_objects])
+
+
+def _left_behind(files: ResultFiles, paths: list[Path], inputs: list[Path]) -> list[Path]:
+    """Refuse to take the record of a result in another format."""
+    if not files.record.exists():
+        return []
+    kept = {path.resolve() for path in (*paths, *inputs)}
+    if others := [path for path in in_other_formats(files.fused) if path.resolve() not in kept]:
+        raise MedmeldError(
+            f"{others[0]} would lose its record, transform and registered scan to {files.fused}. "
+            "Choose another name, or remove that result first."
+        )
+    is_stale = files.measurements not in paths and files.measurements.exists()
+    return [files.measurements] if is_stale and b'"measurements"' in files.record.read_bytes() else []
+
+
+def _exists(path: Path) -> bool:
+    return os.access(path, os.F_OK)  # Path.exists raises on a name that is too long

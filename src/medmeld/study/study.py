@@ -1,0 +1,367 @@
+"""The study: any number of scans of one patient, and all that is done with them."""
+
+import hashlib
+import html
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
+
+from medmeld.core.choices import Device, Settings, Weighting
+from medmeld.core.errors import MedmeldError
+from medmeld.core.image import Image, require_same_patient
+from medmeld.display.pair import Pair, Source, make_pair
+from medmeld.display.windows import WindowChoice
+from medmeld.io.sources import ImageSource, ScanSource, as_image
+from medmeld.layers.layer import AddedScan, titles_of
+from medmeld.layers.loading import Reading, read_scan
+from medmeld.measuring.findings import Findings, findings_of
+from medmeld.measuring.measure import Measurements, measure_drawn, measure_grown
+from medmeld.measuring.points import Point, parse_point
+from medmeld.measuring.statistics import Threshold
+from medmeld.regions.reading import RegionSource
+from medmeld.report.contents import Contents, Fusion
+from medmeld.study.record import Record, digest, how_read
+from medmeld.study.saving import Outputs, write_outputs
+from medmeld.study.stack import Stack
+
+if TYPE_CHECKING:
+    from medmeld.fusion.catalogue import MethodChoice
+    from medmeld.quality.auditing.findings import Audit
+    from medmeld.quality.metrics import MetricChoice
+    from medmeld.quality.scores import Scores
+    from medmeld.report.figure.sheet import Sheet
+
+_NOTEBOOK_PIXELS = 760
+
+
+class MethodOptions(TypedDict, total=False):
+    """The keyword arguments of `fuse` that go to a method."""
+
+    weights: str | Path | None
+    device: Device
+    weighting: Weighting | None
+    colour_guard: bool
+
+
+class Study(Stack):
+    """Scans of one patient as named layers. The first is the reference, whose grid every picture has.
+
+    Scans are read as they are added, and aligned when they are first needed. In Jupyter, a study shows as the viewer.
+
+    Args:
+        reference: The anatomical scan: a path, an `Image`, or a nibabel or SimpleITK image.
+        name: As for `add`.
+        window: As for `add`.
+        allow_different_patients: Go on although the patient IDs differ.
+        reading: The keyword arguments of `load`, such as `series`.
+
+    Attributes:
+        left_out: By name, why each scan that `align` left out could not be aligned.
+
+    Examples:
+        >>> from medmeld.phantom import make_phantom
+        >>> head = make_phantom(voxel_mm=4)
+        >>> study = Study(head.mri).add(head.pet, via=head.pet_ct)
+        >>> [(layer.name, layer.parent) for layer in study.layers.values()]
+        [('mri', None), ('pet', 'ct'), ('ct', 'mri')]
+    """
+
+    is_reopened = False
+    _fused_names: tuple[str, str] | None = None
+    _fusion: Fusion | None = None
+    _audit: "Audit | None" = None
+
+    @classmethod
+    def open(cls, result: str | Path, *scans: ScanSource) -> "Study":
+        """Reopen a result of `save` or of `medmeld fuse`, with its own alignments, windows, regions and fusion.
+
+        Args:
+            result: The fused volume.
+            scans: The two scans that were fused. Only a result with no `.study` file beside it needs them.
+        """
+        from medmeld.study.reopening import record_of
+
+        result = Path(result).expanduser()
+        record = record_of(result)
+        chosen = record["parameters"]
+        readings: list[Reading] = [
+            {"frame": chosen["anatomical_frame"], "fill_gaps": chosen["fill_gaps"]},
+            {"frame": chosen["frame"], "fill_gaps": chosen["fill_gaps"], "lean_mass": chosen.get("lean_mass", False)},
+        ]
+        given = [
+            read_scan(scan, is_anatomy=reading is readings[0], **{} if isinstance(scan, Image) else reading)[0]
+            for scan, reading in zip(scans, readings, strict=False)
+        ]
+        return cls.from_record(result, record, given)
+
+    @classmethod
+    def from_record(
+        cls, result: Path, record: Record, given: Sequence[AddedScan], *, is_registered: bool = False
+    ) -> "Study":
+        """`open`, for scans that are already read. The second `is_registered` if it is the result's own copy."""
+        from medmeld.study.reopening import reopen
+
+        layers, regions = reopen(result, record, dict(zip(record["fused"], given, strict=False)), is_registered)
+        (below, above), chosen = record["fused"], record["parameters"]
+        study = cls(next(iter(layers.values())).image, allow_different_patients=chosen["allow_different_patients"])
+        study._scans, study._regions, study._fused_names = dict(layers), regions, (below, above)
+        study.is_reopened = True
+        fused = replace(as_image(result), header=study.reference.image.header)
+        study._fusion = Fusion(below, above, study.pair(above, below), fused, record["method"], chosen)
+        return study
+
+    def show(
+        self, layer: str, *, window: WindowChoice = None, colour_map: str | None = None, grey: bool = False
+    ) -> Self:
+        """Change how a layer is shown, as `add` describes, and return the study. What is not given stays."""
+        old = self._scans[self._known(layer)]
+        self._scans[layer] = replace(
+            old, window=window or old.window, colour_map=colour_map or old.colour_map, grey=grey or old.grey
+        )
+        if self._fusion and _look(self._fusion.pair) != _look(self.pair()):
+            self._fusion = self._audit = None
+        return self
+
+    @property
+    def fusion(self) -> Fusion | None:
+        return self._fusion
+
+    def measure(
+        self,
+        layer: str | None = None,
+        regions: "RegionSource | None" = None,
+        *,
+        on: str | None = None,
+        threshold: float | str | None = None,
+        reference: str | None = None,
+        at: Sequence[Point] = (),
+        curves: bool = False,
+    ) -> Measurements:
+        """The rows that `medmeld.measure` gives, from a layer's own voxels.
+
+        Args:
+            layer: The default is the one that `fuse` puts above.
+            regions: These stay with the study, as by `add_regions`. The default is all that it has; if it has none,
+                regions are grown as by `medmeld.measure`.
+            on: The layer that the regions were drawn on, or the points picked on. For points, the default is the
+                reference.
+            threshold: As for `medmeld.measure`.
+            reference: As for `medmeld.measure`.
+            at: As for `medmeld.measure`.
+            curves: Give a row for each time point of a layer that was added with `frame="mean"`.
+        """
+        level, points = Threshold.parse(threshold), [parse_point(point) for point in at]
+        if regions is not None and points:
+            raise MedmeldError("Give either regions or points to grow them from, not both.")
+        sets = self._regions if regions is None else [self._keep(regions, on)]
+        target = self[layer or self._names()[1]]
+        if not target.image.is_volume or target.image.is_colour:
+            raise MedmeldError(
+                "Only a volume of values can be measured, not a picture or colours. Give the scan itself."
+            )
+        if sets and not points:
+            return measure_drawn(target, sets, self.layers, level, reference, curves)
+        return measure_grown(target, points, self[on] if on else self.reference, level, reference, curves)
+
+    def pair(self, above: str | None = None, below: str | None = None) -> Pair:
+        """Two layers on the reference's grid, with their windows and colours."""
+        first, second = (self[name] for name in self._names(above, below))
+        pair = make_pair(
+            first.alignment.image,
+            second.alignment.image,
+            anatomical_window=first.window,
+            other_window=second.window,
+            colour_map=second.colour_map,
+            grey=second.grey,
+        )
+        titles = titles_of(self._scans)
+        return replace(
+            pair,
+            anatomical=replace(pair.anatomical, title=titles[first.name]),
+            other=replace(pair.other, title=titles[second.name]),
+        )
+
+    def fuse(
+        self,
+        above: str | None = None,
+        method: "MethodChoice | None" = None,
+        *,
+        below: str | None = None,
+        **options: Unpack[MethodOptions],
+    ) -> Image:
+        """Fuse two layers on the reference's grid. The report, the figure and `save` then show this fusion.
+
+        Args:
+            above: The default is the first PET or SPECT, or else the second layer.
+            method: As for `medmeld.fuse`.
+            below: The default is the reference.
+            options: `weights`, `device`, `weighting` and `colour_guard`, as for `medmeld.fuse`.
+        """
+        from medmeld.fusion.catalogue import find_method
+        from medmeld.fusion.fuse import fuse_pair
+
+        settings = _settings(options)
+        found, (below, above) = find_method(method, settings.weights), self._names(above, below)
+        if below == above:
+            raise MedmeldError("Fusion needs two layers. Add a second scan, or name another.")
+        pair = self.pair(above, below)
+        parameters = {
+            "weights_sha256": hashlib.sha256(settings.weights.read_bytes()).hexdigest() if settings.weights else None,
+            "device": settings.device,
+            "weighting": settings.weighting,
+            "colour_guard": settings.colour_guard,
+            "grey": self[above].grey,
+            **how_read(self[below], self[above]),
+            "allow_different_patients": self.allow_different_patients,
+            "slice_axis": pair.anatomical.axis,
+        }
+        image = fuse_pair(pair, found, settings)
+        self._fusion, self._audit = Fusion(below, above, pair, image, found.name, parameters | found.digests), None
+        self._fused_names = below, above
+        self._files += filter(None, [settings.weights])
+        return image
+
+    def evaluate(
+        self, fused: "ImageSource | None" = None, *, metrics: "MetricChoice" = None, exact: bool = False
+    ) -> "Scores":
+        """The scores that `medmeld.evaluate` gives the study's fusion, or another `fused` image of its layers."""
+        from medmeld.quality.evaluate import evaluate_pair
+
+        image = self._fused().image if fused is None else self._own(fused)
+        return evaluate_pair(
+            self.pair(), image, metrics=metrics, exact=exact, is_map_named=bool(self[self._names()[1]].colour_map)
+        )
+
+    def audit(
+        self,
+        method: "MethodChoice | None" = None,
+        *,
+        plan: Mapping[str, Any] | None = None,
+        **options: Unpack[MethodOptions],
+    ) -> "Audit":
+        """What `medmeld.audit` finds, with the first regions. An audit of the study's fusion joins its report.
+
+        Args:
+            method: As for `medmeld.audit`.
+            plan: Any of its `sizes`, `contrasts`, `rounds` and `seed`.
+            options: As for `fuse`.
+        """
+        from medmeld.quality.auditing.audit import LesionPlan, audit_pair, find_audited
+
+        settings, lesions = _settings(options), LesionPlan(**plan or {})
+        found = find_audited(method, settings.weights)
+        regions = self._regions[0].on(self.reference, self.layers) if self._regions else None
+        audit = audit_pair(self.pair(), found, settings, regions=regions, plan=lesions)
+        if self._fusion and self._fusion.method == found.name:
+            self._audit = audit
+        return audit
+
+    def figure(
+        self,
+        above: str | None = None,
+        method: "MethodChoice | None" = None,
+        *,
+        below: str | None = None,
+        fused: "ImageSource | None" = None,
+        **options: Any,
+    ) -> "Sheet":
+        """The Matplotlib figure that `medmeld.figure` draws, with the study's regions.
+
+        Args:
+            above: As for `fuse`.
+            method: By default the study's fusion is shown, or else `meld` fuses the slices that are drawn.
+            below: As for `fuse`.
+            fused: Another method's result, to show as it is.
+            options: Those of `fuse`; and `columns`, `titles`, `planes`, `at`, `field`, `outlines` and `width`, as for
+                `medmeld.figure`.
+        """
+        from medmeld.fusion.catalogue import find_method
+        from medmeld.report.figure.figure import design_of, figure_of_pair, shown_result
+
+        settings = _settings({key: options.pop(key) for key in MethodOptions.__optional_keys__ & options.keys()})
+        names, pair, fusion = self._names(above, below), self.pair(above, below), self._fusion
+        if fused is None and fusion and (fusion.below, fusion.above) == names and not (method or settings.weights):
+            fused = fusion.image
+        shown = find_method(method, settings.weights) if fused is None else shown_result(pair, self._own(fused))
+        return figure_of_pair(pair, shown, settings, self._findings(names[1]), design_of(pair, **options))
+
+    def report(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write the viewer, with every layer and the regions' numbers, as one HTML file that works offline."""
+        self.write(Outputs(report=Path(path).expanduser(), overwrite=overwrite))
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> list[Path]:
+        """Write the result as `medmeld fuse -o` does, and return its files. `open` reads it again."""
+        return self.write(Outputs(Path(path).expanduser(), overwrite=overwrite))
+
+    def check(self, outputs: Outputs) -> None:
+        """Refuse, before any work is done, outputs that may not be written."""
+        outputs.check(self.files, is_volume=self.reference.image.is_volume, has_regions=bool(self._regions))
+
+    def write(self, outputs: Outputs) -> list[Path]:
+        self.check(outputs)
+        if outputs.fused or outputs.preview:
+            self._fused()
+        return write_outputs(self.contents(), outputs, self.files)
+
+    def contents(self) -> Contents:
+        layers = self.layers
+        fusion = self._fused() if len(layers) > 1 else None
+        fused: dict[str, Source] = (
+            {fusion.below: fusion.pair.anatomical, fusion.above: fusion.pair.other} if fusion else {}
+        )
+        sources = {name: fused.get(name) or self.pair(name, self.reference.name).other for name in layers}
+        digests = {name: digest(layer.image) for name, layer in layers.items()}
+        findings = self._findings(self._names()[1])
+        return Contents(layers, sources, digests, fusion, self.regions, findings, self._audit, dict(self.left_out))
+
+    def __repr__(self) -> str:
+        return f"<Study of {', '.join(self._scans)}>"
+
+    def _repr_html_(self) -> str:
+        with tempfile.TemporaryDirectory() as folder:
+            self.report(path := Path(folder) / "report.html")
+            page = html.escape(path.read_text(encoding="utf-8"))
+        style = f"width: 100%; height: {_NOTEBOOK_PIXELS}px; border: 0"
+        return (
+            f'<iframe title="medmeld" sandbox="allow-scripts allow-downloads" style="{style}" srcdoc="{page}"></iframe>'
+        )
+
+    def _names(self, above: str | None = None, below: str | None = None) -> tuple[str, str]:
+        """Which layer is below and which above: as named, or else as last fused, or else by their kinds."""
+        layers = self.layers
+        if self._fused_names and above in (None, self._fused_names[1]) and below in (None, self._fused_names[0]):
+            return self._fused_names
+        parents = {layer.parent for layer in layers.values()}
+        below = below or min(layers, key=lambda name: (name == above, layers[name].image.is_functional))
+        above = above or min(
+            layers, key=lambda name: (name == below, not layers[name].image.is_functional, name in parents)
+        )
+        return self._known(below), self._known(above)
+
+    def _fused(self) -> Fusion:
+        if self._fusion is None:
+            self.fuse()
+        return cast(Fusion, self._fusion)
+
+    def _findings(self, above: str) -> list[Findings]:
+        """Regions are measured on the layer above, unless that is in colour."""
+        target = self.reference if self[above].image.is_colour else self[above]
+        return [findings_of(each, target, self.layers) for each in self._regions]
+
+    def _own(self, fused: ImageSource) -> Image:
+        image = as_image(fused)
+        if not self.allow_different_patients:
+            require_same_patient(self.reference.image, image)
+        return image
+
+
+def _settings(options: Mapping[str, Any]) -> Settings:
+    weights = options.get("weights")
+    return Settings(**{**options, "weights": Path(weights) if weights else None})
+
+
+def _look(pair: Pair) -> list[object]:
+    windows = [(source.window, source.window.scale) for source in (pair.anatomical, pair.other)]
+    return [*windows, pair.other.colour_map, pair.wants_two_tones]
