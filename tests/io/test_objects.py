@@ -1,5 +1,7 @@
 """nibabel's and SimpleITK's images go in wherever a scan does, and come back out."""
 
+from dataclasses import replace
+
 import nibabel
 import numpy as np
 import pytest
@@ -42,7 +44,8 @@ def test_simpleitk_finds_each_voxel_at_its_place_in_lps():
 @pytest.mark.parametrize("form", FORMS)
 def test_every_function_gives_what_it_gives_for_the_loaded_file(form, tmp_path):
     head, paths = make_phantom(6), [tmp_path / f"{name}.nii.gz" for name in "abc"]
-    pet = medmeld.resample(head.pet, head.mri, head.transform)
+    # SimpleITK reads a NIfTI's NaN as 0, so the file has none.
+    pet = replace(medmeld.resample(head.pet, head.mri, head.transform), coverage=None)
     for scan, path in zip((head.mri, pet, Image(pet.data > 4, pet.affine)), paths, strict=True):
         medmeld.save(scan, path)
 

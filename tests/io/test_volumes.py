@@ -134,7 +134,7 @@ def test_values_that_are_not_finite_become_background_and_are_counted(tmp_path):
     data[0, :3, 0] = np.nan, np.inf, -np.inf
     image = load(nifti(tmp_path / "a.nii", data))
     assert image.data[0, :3, 0].tolist() == [-1000] * 3
-    assert image.notes[-1] == "3 values that were not finite are set to -1000."
+    assert image.notes[-1] == "3 voxels are not finite, and count as not measured."
 
 
 def test_the_sform_wins_a_conflict_and_says_so(tmp_path):

@@ -73,7 +73,7 @@ def test_a_colour_marker_too(tmp_path, target):
 @pytest.mark.parametrize("target", FORMATS)
 def test_a_sheared_volume_comes_back_orthogonal_and_in_place(tmp_path, target):
     data = np.zeros((12, 12, 12), np.float32)
-    data[8, 3, 9] = 1
+    data[8, 3, 9] = 1.5
     affine = np.array([[1, 0.1, 0.3, 5], [0, -1, -0.4, 6], [0.1, 0, 2, 7], [0, 0, 0, 1]])
     save(Image(data, affine), tmp_path / f"out{target}")
     image = load(tmp_path / f"out{target}")

@@ -52,7 +52,8 @@ def test_a_tumour_that_touches_the_bladder_is_still_listed():
     pet = uptake(((25, 30, 25), 40, 5), ((42, 30, 25), 4, 5))
     bladder, tumour = measure(pet)
     assert (bladder["max"], tumour["max"]) == (40, 4) and "part it from a hotter spot" in tumour["note"]
-    assert "much hotter" in measure(pet, at=[(92, 60, 50)])[0]["note"]
+    (pointed,) = measure(pet, at=[(92, 60, 50)])
+    assert (pointed["max"], pointed["volume_ml"]) == (4, tumour["volume_ml"])
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -40,13 +40,31 @@ class SourceSeries:
 
     Attributes:
         images: The SOP instance UID of each slice, and its frame from 1; or 0 if its file has no frames.
-        geometry: The grid whose planes are those slices. `None` if they are uneven, sheared or tiled.
+        geometry: The grid that it was read onto. `None` if its slices are tiled into one image.
+        slices: Each slice's own grid. Uneven or sheared ones are not the planes of `geometry`.
     """
 
     uid: str
     sop_class: str
     images: tuple[tuple[str, int], ...]
     geometry: Geometry | None
+    slices: tuple[Geometry, ...]
+
+
+class Inference(NamedTuple):
+    """What was concluded in reading a scan, beyond what its file states.
+
+    Attributes:
+        basis: What its modality was guessed from; empty if it was not guessed.
+        may_be_uptake: It has no modality, and its voxels may be a PET's.
+        is_structural: It has no modality, and detail that no PET has.
+        no_suv: Why a PET keeps its stored units.
+    """
+
+    basis: str = ""
+    may_be_uptake: bool = False
+    is_structural: bool = False
+    no_suv: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,8 +80,10 @@ class Image:
         notes: What a user should know of how the scan was read. Never holds identifiers or paths.
         inverted: Low values are to be shown white (DICOM's MONOCHROME1). `data` is never inverted.
         header: What export needs of patient, study, frame of reference and acquisition, by DICOM keyword.
-        coverage: After resampling, which voxels lie inside the original scan. `None` means all.
+        coverage: Which voxels were measured; `None` means all. The rest, such as NaN in a file or what lay outside a
+            scan before it was resampled, hold its `background`.
         source: The DICOM series that it was read from, if any.
+        inference: What of its meaning was guessed or left open.
     """
 
     data: np.ndarray
@@ -75,6 +95,7 @@ class Image:
     header: Mapping[str, Any] = field(default_factory=dict)
     coverage: np.ndarray | None = None
     source: SourceSeries | None = None
+    inference: Inference = field(default=Inference())
 
     def __post_init__(self) -> None:
         code = str(self.modality or "").upper()
@@ -133,7 +154,7 @@ class Image:
 
     @property
     def is_as_stored(self) -> bool:
-        """Whether its planes are still the slices of its `source`."""
+        """Whether it is still on the grid that its `source` was read onto."""
         return bool(self.source and self.source.geometry and self.source.geometry.matches(self.geometry))
 
     @property

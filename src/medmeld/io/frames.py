@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.io.files import UnreadableError, quiet, reading
 from medmeld.io.meaning import as_modality, modality_code
+from medmeld.io.missing import without_non_finite
 from medmeld.io.scan import Scan
 from medmeld.io.uptake import as_asked
 
@@ -40,7 +39,7 @@ class Frames:
         for _ in self.chosen:
             with reading(self.path), quiet:
                 image = next(images)
-                image = _without_non_finite(as_modality(image, self.modality) if self.modality else image)
+                image = without_non_finite(as_modality(image, self.modality) if self.modality else image)
                 if self.dosing.known or self.lean_mass:
                     image = as_asked(image, self.dosing, self.lean_mass)
             yield image
@@ -73,7 +72,7 @@ def examined(scan: Scan) -> Scan:
         return scan
     try:
         with reading(scan.files[0]), quiet:
-            (image,) = map(_without_non_finite, scan.read([0]))
+            (image,) = map(without_non_finite, scan.read([0]))
     except UnreadableError as error:
         return replace(scan, problem=error.brief)
     return replace(scan, modality=image.modality, units=image.units, notes=image.notes)
@@ -92,16 +91,3 @@ def _chosen(frame: Frame, count: int) -> range:
             "or --anatomical-frame (in Python, frame=). FIRST-LAST gives the mean of a range."
         )
     return chosen
-
-
-def _without_non_finite(image: Image) -> Image:
-    if image.data.dtype.kind != "f":
-        return image
-    count = 0
-    # Plane by plane, to need no mask of the whole volume.
-    for plane in np.moveaxis(image.data, 2, 0) if image.is_volume else [image.data]:
-        if not (finite := np.isfinite(plane)).all():
-            count += finite.size - np.count_nonzero(finite)
-            plane[~finite] = image.background
-    note = f"{count:,} values that were not finite are set to {image.background:g}."
-    return replace(image, notes=(*image.notes, note)) if count else image

@@ -1,12 +1,13 @@
 """What the values mean, for formats that have no place to say so."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import AIR_HU, Image
+from medmeld.core.image import AIR_HU, STAMP_VERSION, Image, Inference
 from medmeld.io.volumes.sidecar import Sidecar, stem_of
 from medmeld.space.labels import looks_like_labels
 
@@ -14,8 +15,7 @@ MODALITY_NAMES = {"ct": "CT", "mr": "MR", "mri": "MR", "pt": "PT", "pet": "PT", 
 DOSE = "RTDOSE"
 MODALITY_NAMES |= {"dose": DOSE, "rtdose": DOSE}
 
-_STAMP = re.compile(r"medmeld (\d+);([ -:<-~]*);([ -:<-~]*);(inverted)?")
-_STAMP_VERSION = 1
+_STAMP = re.compile(r"medmeld (\d+);([ -:<-~]*);([ -:<-~]*);(inverted)?(?:;missing (-?\d+))?")
 _TRACERS = (
     "fdg|psma|av45|av1451|pib|fbb|florbetapir|florbetaben|flutemetamol|flortaucipir|mk6240|fdopa|dotatate|dotatoc|fapi"
     "|ucbj|raclopride"
@@ -45,18 +45,43 @@ _LEAST_SCAN_SIDE = 32  # voxels, in the plane of its slices. A SPECT has 64.
 _SAMPLE_VOXELS = 100_000
 _SOFT_TISSUE_HU, _BETWEEN_HU, _PEAK_WIDTH_HU, _FAT_HU = 0, -450, 125, -50
 _LEAST_PEAK_SHARE, _LEAST_PEAK_RATIO = 0.005, 1.5  # of all voxels, and to the share that lies between the peaks
-_MAY_BE_UPTAKE = "Nothing says what it is, and its voxels may be a PET's."
-_NOT_SCANS = {"fused", "mask", "label", "labels", "seg", "dseg", "segmentation"}
+_LABEL_WORDS = {"mask", "label", "labels", "labelmap", "seg", "dseg", "aseg", "segmentation"}
 
 
 @dataclass(frozen=True)
 class Meaning:
-    """An image's modality, units and polarity, and the notes on how they were found."""
+    """An image's modality, units and polarity, and how they were found.
+
+    Attributes:
+        missing: The value that stands for a voxel that was not measured, in a CT that medmeld wrote.
+    """
 
     modality: str = ""
     units: str = ""
     inverted: bool = False
-    notes: tuple[str, ...] = ()
+    inference: Inference = field(default=Inference())
+    missing: int | None = None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return notes_on(self.modality, self.inference)
+
+
+def notes_on(modality: str, inference: Inference) -> tuple[str, ...]:
+    said = (
+        inference.basis and f"Taken as {modality} from {inference.basis}.",
+        inference.may_be_uptake and "Nothing says what it is, and its voxels may be a PET's.",
+        inference.no_suv and f"SUV is not possible because {inference.no_suv}. Its values stay as stored.",
+    )
+    return tuple(note for note in said if isinstance(note, str) and note)
+
+
+def _inferred(image: Image, inference: Inference, **changes: Any) -> Image:
+    """`image` with another inference, and the notes that are made from it."""
+    outdated = notes_on(image.modality, image.inference)
+    image = replace(image, inference=inference, **changes)
+    kept = (note for note in image.notes if note not in outdated)
+    return replace(image, notes=(*kept, *notes_on(image.modality, inference)))
 
 
 def modality_code(name: str) -> str:
@@ -66,17 +91,11 @@ def modality_code(name: str) -> str:
     return code
 
 
-def stamp(image: Image) -> str:
-    """The line that `save` leaves in a file. It fits NIfTI's 80 characters."""
-    modality, units = (re.sub(r"[^ -:<-\[\]-~]", "?", text) for text in (image.modality[:16], image.units[:40]))
-    return f"medmeld {_STAMP_VERSION};{modality};{units};{'inverted' if image.inverted else ''}"
-
-
 def read_stamp(text: str) -> Meaning | None:
     match = _STAMP.fullmatch(text.strip())
-    if match and int(match[1]) > _STAMP_VERSION:
+    if match and int(match[1]) > STAMP_VERSION:
         raise MedmeldError("It was written by a newer medmeld. Upgrade to read it.")
-    return Meaning(match[2], match[3], bool(match[4])) if match else None
+    return Meaning(match[2], match[3], bool(match[4]), missing=int(match[5]) if match[5] else None) if match else None
 
 
 def meaning_of(name: str, sidecar: Sidecar) -> Meaning:
@@ -95,11 +114,15 @@ def meaning_of(name: str, sidecar: Sidecar) -> Meaning:
     modality = hints.pop()
     if modality == "PT" and {"suv", "suvbw"}.intersection(words):
         units = units or "SUV"
-    return Meaning(modality, units, notes=(f"Taken as {modality} from the file's name.",))
+    return Meaning(modality, units, inference=Inference("the file's name"))
 
 
 def may_be_scan(name: str) -> bool:
-    return _NOT_SCANS.isdisjoint(_words(name))
+    return not is_named_as_labels(name) and "fused" not in _words(name)
+
+
+def is_named_as_labels(name: str) -> bool:
+    return not _LABEL_WORDS.isdisjoint(_words(name))
 
 
 def with_uptake(image: Image) -> Image:
@@ -112,13 +135,13 @@ def with_uptake(image: Image) -> Image:
         return image
     has_hot_spots = np.percentile(body, 99.9) >= _LEAST_UPTAKE_CONTRAST * np.median(body)
     if _looks_structural(image, has_hot_spots):
-        return image
+        return _inferred(image, Inference(is_structural=True))
     is_uptake = has_hot_spots and min(image.spacing) >= _LEAST_UPTAKE_VOXEL_MM
     if not (is_uptake or sorted(image.shape)[1] >= _LEAST_SCAN_SIDE) or looks_like_labels(image.data):
         return image
     if is_uptake:
-        return replace(image, modality="PT", notes=("Taken as PT from its coarse voxels and its hot spots.",))
-    return replace(image, notes=(_MAY_BE_UPTAKE,))
+        return _inferred(image, Inference("its coarse voxels and its hot spots"), modality="PT")
+    return _inferred(image, Inference(may_be_uptake=True))
 
 
 def require_no_hidden_uptake(anatomical: Image, other: Image) -> None:
@@ -126,7 +149,7 @@ def require_no_hidden_uptake(anatomical: Image, other: Image) -> None:
     if other.is_functional or other.is_colour:
         return
     for image, place, option in ((other, "second", "--modality"), (anatomical, "first", "--anatomical-modality")):
-        if not image.modality and _MAY_BE_UPTAKE in image.notes:
+        if not image.modality and image.inference.may_be_uptake:
             raise MedmeldError(
                 f"Nothing says what the {place} scan is, and it may be a PET or SPECT, which would be shown in grey. "
                 f"Say which with {option} (in Python, load it with modality=): CT, MR, PET or SPECT."
@@ -136,9 +159,8 @@ def require_no_hidden_uptake(anatomical: Image, other: Image) -> None:
 def as_modality(image: Image, modality: str) -> Image:
     """`image` as what the user says it is, without what was guessed."""
     if image.modality == modality:
-        return image
-    notes = tuple(note for note in image.notes if not note.startswith(("Taken as", _MAY_BE_UPTAKE)))
-    named = replace(image, modality=modality, units="" if image.modality else image.units, notes=notes)
+        return _inferred(image, image.inference._replace(basis=""))
+    named = _inferred(image, Inference(), modality=modality, units="" if image.modality else image.units)
     return with_hounsfield(named, is_guess=False) if named.is_volume else named
 
 
@@ -191,7 +213,7 @@ def with_hounsfield(image: Image, *, is_guess: bool) -> Image:
         # A crop may hold no air, but fat is still well below zero.
         return replace(image, units="HU") if np.any(sample <= _FAT_HU) else image
     if is_guess and min(air, tissue) > max(_LEAST_PEAK_SHARE, _LEAST_PEAK_RATIO * between):
-        return replace(image, modality="CT", units="HU", notes=("Taken as CT from its Hounsfield-like values.",))
+        return _inferred(image, Inference("its Hounsfield-like values"), modality="CT", units="HU")
     return image
 
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,6 +71,25 @@ class Conversion:
     attributes: Mapping[str, Any] = field(default_factory=dict)
 
 
+class Timing(NamedTuple):
+    """What a PET's source states of its decay, whether or not SUV came of it. `Image.header` keeps it for exports.
+
+    Attributes:
+        correction: What the values are corrected to, as DICOM's DecayCorrection has it.
+        injected: The moment of injection; and `injected_at` its time of day, which DICOM states apart.
+        scanned: The start of the scan or, if it is corrected to that, the very moment that it is corrected to.
+        seconds: How long it took, if all its slices were taken together; or 0.
+    """
+
+    correction: str
+    dose_mbq: float | None
+    half_life_s: float | None
+    injected: datetime | None
+    injected_at: timedelta | None
+    scanned: datetime | None
+    seconds: float = 0.0
+
+
 def becquerels(units: str) -> float | None:
     """The Bq in a unit of activity, such as MBq or mCi; `None` for any other unit."""
     return _BECQUERELS.get(units.strip().casefold())
@@ -130,27 +149,31 @@ def dosing_of(image: Image) -> Dosing:
     )
 
 
-def uptake_seconds(image: Image) -> float | None:
-    """The time from the injection to the moment that the scan's activity was corrected to, if both are known."""
-    if "DecayCorrectionDateTime" not in image.header:
-        return None
+def timing_of(image: Image) -> Timing | None:
+    """The times that its SUV was worked out from, or else those that its source states."""
+    header = image.header
+    if "DecayCorrectionDateTime" not in header:
+        return header.get("Timing")
     injected, corrected = (
-        datetime.strptime(image.header[keyword], _MOMENT)
+        datetime.strptime(header[keyword], _MOMENT)
         for keyword in ("RadiopharmaceuticalStartDateTime", "DecayCorrectionDateTime")
     )
-    return (corrected - injected).total_seconds()
+    dosing = dosing_of(image)
+    return Timing("START", dosing.dose_mbq, dosing.half_life_s, injected, None, corrected)
 
 
-def no_suv(reason: object) -> str:
-    return f"SUV is not possible because {reason}. Its values stay as stored."
+def uptake_seconds(image: Image) -> float | None:
+    """The time from the injection to the moment that the scan's activity was corrected to, if SUV came of both."""
+    timing = timing_of(image) if "DecayCorrectionDateTime" in image.header else None
+    return (timing.scanned - timing.injected).total_seconds() if timing and timing.scanned and timing.injected else None
 
 
 def as_asked(image: Image, typed: Dosing, lean_mass: bool) -> Image:
     """`image`, which was read with the `typed` values, in the kind of SUV that was asked for; or an error."""
     if image.units != "SUV":
-        reasons = [note.partition(". Its")[0] for note in image.notes if note.startswith("SUV is not")]
-        cause = reasons[0] if reasons else "SUV needs a PET with units of activity, from DICOM or a BIDS sidecar"
-        raise MedmeldError(f"{cause}.")
+        if reason := image.inference.no_suv:
+            raise MedmeldError(f"SUV is not possible because {reason}.")
+        raise MedmeldError("SUV needs a PET with units of activity, from DICOM or a BIDS sidecar.")
     image = replace(image, header={**image.header, **body_attributes(typed)})
     if typed.known:
         note = f"Typed in, for SUV: {', '.join(typed.known)}."

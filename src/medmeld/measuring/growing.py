@@ -10,7 +10,7 @@ from medmeld.core.geometry import Geometry
 from medmeld.core.image import Image
 from medmeld.io import limits
 from medmeld.measuring.statistics import Threshold
-from medmeld.regions.region import Region, Regions
+from medmeld.regions.region import Provenance, Region, Regions
 from medmeld.regions.shapes import Mask
 from medmeld.space.transforms import IDENTITY, Transform
 
@@ -23,23 +23,27 @@ _MOST_SPOTS = 5  # PERCIST measures up to five lesions
 _MOST_SEEDS = 100  # a scan of noise has local maxima without end
 _PARTING_SHARES = (0.55, 0.7)  # a tumour beside the bladder is joined to it at 41%; a dip under 30% is only texture
 _BODY_SHARE_OF_MAXIMUM = 0.01  # a cut between air and body that no one spot can raise above the body
+_THRESHOLDED = Provenance("AUTOMATIC", "Threshold")
+_GROWN = Provenance("SEMIAUTOMATIC", "Threshold about a point")
 _NEIGHBOURS = np.ones((3, 3, 3), bool)
 
 
 def from_points(scan: Image, points: Sequence[np.ndarray], threshold: Threshold) -> Regions:
-    """For each point, all that is connected to the hottest voxel near it and reaches the threshold."""
+    """For each point, all that is connected to the summit that it points at and reaches the threshold."""
     regions = []
     for number, point in enumerate(points, 1):
         if not scan.geometry.contains(point):
             raise MedmeldError(f"Point {number} lies outside the scan. Give RAS millimetres, as the report shows them.")
-        seed = _hottest_near(scan, point)
+        seed = _summit_at(scan, point)
         level = threshold.level(float(scan.data[*seed]))
         if not (scan.data[*seed] >= level and (level > 0 or not threshold.is_relative)):
             raise MedmeldError(f"Nothing within {_SEARCH_MM} mm of point {number} reaches the threshold. Check both.")
-        spot, note = _grown(scan.data, seed, threshold), ""
-        if spot is None:
-            spot, note = _connected(scan.data, seed, level), "It runs into something much hotter. Raise the threshold."
-        regions.append(Region(f"Point {number}", _mask(scan, *spot), note=note))
+        shares = _shares(threshold)
+        parted = next(((spot, share) for share in shares if (spot := _grown(scan.data, seed, share))), None)
+        if parted is None:
+            raise MedmeldError(f"Point {number} runs into something much hotter. Raise the threshold, or draw it.")
+        note = _parting_note(parted[1], threshold)
+        regions.append(Region(f"Point {number}", _mask(scan, *parted[0]), note=note, provenance=_GROWN))
     return Regions(tuple(regions), scan.header)
 
 
@@ -72,22 +76,32 @@ def hottest_spots(
         candidates = candidates[within.contains(transform.map_points(scan.geometry.to_world(candidates)))]
     candidates = candidates[np.argsort(-data[*candidates.T].astype(float), kind="stable")]
     is_taken, found = np.zeros_like(data, bool), list[tuple[_Spot, str]]()
-    shares = [threshold.value, *(share for share in _PARTING_SHARES if share > threshold.value)]
+    shares = _shares(threshold)
     for _ in range(_MOST_SEEDS):
         candidates = candidates[~is_taken[*candidates.T]]
         if not len(candidates) or len(found) == _MOST_SPOTS:
             break
         alone = None
         for share in reversed(shares):
-            spot = _grown(data, candidates[0], Threshold(share))
+            spot = _grown(data, candidates[0], share)
             if spot is None or (is_taken[spot[0]] & spot[1]).any():
                 break
-            alone = spot, f"Grown to {share:.0%} of its maximum, to part it from a hotter spot." * (share > shares[0])
+            alone = spot, _parting_note(share, threshold)
         found += [alone] if alone else []
         # What is connected to a voxel that does not stand alone, and is cooler, does not stand alone either.
-        box, mask = alone[0] if alone else _connected(data, candidates[0], shares[-1] * float(data[*candidates[0]]))
+        box, mask = alone[0] if alone else _connected(data, candidates[0], shares[-1].level(data[*candidates[0]]))
         is_taken[box] |= mask
     return _numbered(scan, found)
+
+
+def _shares(threshold: Threshold) -> list[Threshold]:
+    """The threshold, and the higher ones that may part a spot from a hotter one."""
+    higher = (Threshold(share) for share in _PARTING_SHARES if threshold.is_relative and share > threshold.value)
+    return [threshold, *higher]
+
+
+def _parting_note(used: Threshold, asked: Threshold) -> str:
+    return f"Grown to {used.value:.0%} of its maximum, to part it from a hotter spot." * (used != asked)
 
 
 def _local_maxima(data: np.ndarray) -> np.ndarray:
@@ -104,7 +118,10 @@ def _local_maxima(data: np.ndarray) -> np.ndarray:
 
 
 def _numbered(scan: Image, found: Sequence[tuple[_Spot, str]]) -> Regions:
-    regions = (Region(f"Spot {n}", _mask(scan, *spot), note=note) for n, (spot, note) in enumerate(found, 1))
+    regions = (
+        Region(f"Spot {number}", _mask(scan, *spot), note=note, provenance=_THRESHOLDED)
+        for number, (spot, note) in enumerate(found, 1)
+    )
     return Regions(tuple(regions), scan.header)
 
 
@@ -130,18 +147,26 @@ def _around(voxel: np.ndarray, reach: np.ndarray | int, shape: tuple[int, ...]) 
     return tuple(map(slice, np.maximum(voxel - reach, 0), np.minimum(voxel + reach + 1, shape)))
 
 
-def _hottest_near(scan: Image, point: np.ndarray) -> np.ndarray:
+def _summit_at(scan: Image, point: np.ndarray) -> np.ndarray:
+    """The summit above the hottest voxel nearby, unless the point is on a spot of its own beside that one."""
     grid = scan.geometry
     nearest = np.rint(grid.to_voxels(point)).astype(int).clip(0, np.array(scan.shape) - 1)
     box = _around(nearest, np.ceil(_SEARCH_MM / grid.spacing).astype(int), scan.shape)
     voxels = np.mgrid[box].reshape(3, -1).T
     voxels = np.vstack([nearest, voxels[np.linalg.norm(grid.to_world(voxels) - point, axis=1) <= _SEARCH_MM]])
-    seed = voxels[scan.data[*voxels.T].argmax()]
-    # A large lesion's maximum may lie farther off, but uphill all the way.
+    own, hottest = (_uphill(scan.data, seed) for seed in (nearest, voxels[scan.data[*voxels.T].argmax()]))
+    if (own == hottest).all() or not scan.data[*own] > 0:
+        return hottest
+    # A bump of noise, or of a tumour's texture, joins the rest before it has fallen so far.
+    spot = _grown(scan.data, own, Threshold(_PARTING_SHARES[0]))
+    return own if spot and _maximum(scan.data, spot) == scan.data[*own] else hottest
+
+
+def _uphill(data: np.ndarray, seed: np.ndarray) -> np.ndarray:
     while True:
-        voxels = np.mgrid[_around(seed, 1, scan.shape)].reshape(3, -1).T
-        best = voxels[scan.data[*voxels.T].argmax()]
-        if not scan.data[*best] > scan.data[*seed]:
+        voxels = np.mgrid[_around(seed, 1, data.shape)].reshape(3, -1).T
+        best = voxels[data[*voxels.T].argmax()]
+        if not data[*best] > data[*seed]:
             return seed
         seed = best
 

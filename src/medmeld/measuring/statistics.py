@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
+from medmeld.io.meaning import DOSE
 from medmeld.measuring.peak import sphere_means, sphere_weights
 from medmeld.regions.patch import Patch
 
@@ -42,53 +44,58 @@ class Threshold:
         return self.value * maximum if self.is_relative else self.value
 
 
-def statistics(scan: Image, patch: Patch, threshold: Threshold) -> Row:
-    """The volume, the values and the coverage. Voxels that the scan has no value for count as not covered."""
-    weights = sphere_weights(scan.spacing)
-    reach = np.array(weights.shape) // 2
-    padded, known = _surroundings(scan, patch, reach)
-    inner = tuple(slice(margin, size - margin) for margin, size in zip(reach, padded.shape, strict=True))
-    mask = patch.mask.T if known is None else patch.mask.T & known[inner]
+def statistics(scan: Image, patch: Patch, threshold: Threshold, peaks: np.ndarray | None = None) -> Row:
+    """The volume, the values and the coverage. Voxels that the scan has no value for count as not covered.
+
+    `peaks` is `sphere_means_of` the whole scan, for regions that are scattered all over it.
+    """
     # The scan's own type, so that the maximum is exactly its voxel's.
-    values = scan.data[patch.box].T[mask]
-    voxel_ml, drawn = scan.geometry.voxel_volume / 1000, int(np.count_nonzero(patch.mask))
+    drawn = patch.values(scan.data)
+    is_known = np.isfinite(drawn) & (True if scan.coverage is None else patch.values(scan.coverage))
+    values = drawn if is_known.all() else drawn[is_known]
+    voxel_ml = scan.geometry.voxel_volume / 1000
     row: Row = {"volume_ml": len(values) * voxel_ml, **dict.fromkeys(VALUE_KEYS + PLACE_KEYS)}
-    row["coverage"] = patch.coverage * (len(values) / drawn if drawn else 1)
+    row["coverage"] = patch.coverage * (len(values) / len(drawn) if len(drawn) else 1)
     if not len(values):
         return row
 
-    means = sphere_means(padded, weights)[mask]
-    if known is not None:
-        means /= sphere_means(known.astype(np.float32), weights)[mask]
     hottest = int(values.argmax())
     maximum, total = float(values[hottest]), float(values.sum(dtype=np.float64))
-    level = threshold.level(maximum)
-    active = values[values >= level]
-    voxel = np.unravel_index(np.flatnonzero(mask)[hottest], mask.shape)[::-1]
-    place = scan.geometry.to_world(patch.first + voxel)
-    return row | {
-        "mean": total / len(values),
-        "max": maximum,
-        "peak": float(means.max()),
-        "total": total * voxel_ml,
-        "threshold": level,
-        "metabolic_volume_ml": len(active) * voxel_ml,
-        "metabolic_total": float(active.sum(dtype=np.float64)) * voxel_ml,
-        **dict(zip(PLACE_KEYS, place.round(2).tolist(), strict=True)),
-    }
+    place = scan.geometry.to_world(patch.voxel(hottest if values is drawn else np.flatnonzero(is_known)[hottest]))
+    row |= {"mean": total / len(values), "max": maximum, **dict(zip(PLACE_KEYS, place.round(2).tolist(), strict=True))}
+    is_uptake = may_be_uptake(scan)
+    if is_uptake:
+        means = sphere_means_of(scan, patch.box).T[patch.mask.T] if peaks is None else patch.values(peaks)
+        row["peak"] = float(means.max(where=is_known, initial=-np.inf))
+    if is_uptake or scan.modality == DOSE:
+        row["total"] = total * voxel_ml
+    if is_uptake or not threshold.is_relative:
+        row["threshold"] = threshold.level(maximum)
+        active = values[values >= row["threshold"]]
+        row["metabolic_volume_ml"] = len(active) * voxel_ml
+        if is_uptake:
+            row["metabolic_total"] = float(active.sum(dtype=np.float64)) * voxel_ml
+    return row
 
 
-def _surroundings(scan: Image, patch: Patch, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """`(k, j, i)`: the values in the patch's box and a margin, and which are known; `None` if all are."""
-    first, sizes = patch.first[::-1] - reach, np.array(patch.mask.shape[::-1]) + 2 * reach
-    start, end = np.maximum(first, 0), np.minimum(first + sizes, scan.shape[::-1])
+def may_be_uptake(scan: Image) -> bool:
+    """A peak, a total and a metabolic volume are defined for a tracer. Hounsfield units do not even start at 0."""
+    return scan.is_functional or not (scan.modality or scan.units in ("HU", "Gy") or scan.inference.is_structural)
+
+
+def sphere_means_of(scan: Image, box: Sequence[slice]) -> np.ndarray:
+    """For each voxel of a box, the mean of the measured voxels in the sphere about it."""
+    weights = sphere_weights(scan.spacing)
+    reach = np.array(weights.shape) // 2
+    first, stop = np.array([(side.start, side.stop) for side in box[::-1]]).T + np.array([-reach, reach])
+    start, end = np.maximum(first, 0), np.minimum(stop, scan.shape[::-1])
     source, target = tuple(map(slice, start, end)), tuple(map(slice, start - first, end - first))
-    padded = np.full(sizes, np.nan, np.float32)
+    padded = np.full(stop - first, np.nan, np.float32)
     padded[target] = scan.data.T[source]
     if scan.coverage is not None:
         padded[target][~scan.coverage.T[source]] = np.nan
     known = np.isfinite(padded)
     if known.all():
-        return padded, None
+        return sphere_means(padded, weights).T
     padded[~known] = 0
-    return padded, known
+    return (sphere_means(padded, weights) / sphere_means(known.astype(np.float32), weights).clip(min=1e-9)).T

@@ -8,8 +8,16 @@ import numpy as np
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.io.scan import Scan
-from medmeld.measuring.statistics import PLACE_KEYS, VALUE_KEYS, Row, Threshold, statistics
-from medmeld.regions.patch import Patch
+from medmeld.measuring.statistics import (
+    PLACE_KEYS,
+    VALUE_KEYS,
+    Row,
+    Threshold,
+    may_be_uptake,
+    sphere_means_of,
+    statistics,
+)
+from medmeld.regions.patch import Patch, ScatteredPatch
 from medmeld.regions.region import Region, Regions
 from medmeld.registration.alignment import Alignment
 from medmeld.system.threads import thread_map
@@ -17,6 +25,7 @@ from medmeld.system.threads import thread_map
 _WHOLLY_COVERED = 0.995  # of a region; to miss less is rounding at the scan's faces
 _SUBVOXEL_SAMPLES = 16  # along each axis of a region that holds no voxel's centre
 _MOST_SUBVOXEL_SPAN = 3**3  # voxels; a thin sheet that slips between more centres is in no one voxel
+_AMOUNTS = "volume_ml", "total", "metabolic_volume_ml", "metabolic_total"
 _RATIOS = {"suvr": "mean", "suvr_max": "max", "suvr_peak": "peak"}
 
 
@@ -62,15 +71,16 @@ def with_alignment(rows: Sequence[Row], alignment: Alignment) -> list[Row]:
 
 
 def _rows(scan: Image, regions: Regions, patches: Sequence[Patch], threshold: Threshold) -> list[Row]:
+    needs_all_peaks = may_be_uptake(scan) and any(isinstance(patch, ScatteredPatch) for patch in patches)
+    peaks = sphere_means_of(scan, [slice(0, size) for size in scan.shape]) if needs_all_peaks else None
+
     def row(index: int) -> Row:
         region, patch = regions.regions[index], patches[index]
-        nearest = None if patch.mask.any() else _nearest_voxel(scan, regions, region)
-        values = statistics(scan, nearest or patch, threshold)
+        nearest = _nearest_voxel(scan, regions, region) if patch.is_empty and patch.coverage else None
+        values = statistics(scan, nearest or patch, threshold, peaks)
         if nearest and region.shape and values["mean"] is not None:
             scale = region.shape.volume_ml / values["volume_ml"]
-            values |= {
-                key: values[key] * scale for key in ("volume_ml", "total", "metabolic_volume_ml", "metabolic_total")
-            }
+            values |= {key: values[key] * scale for key in _AMOUNTS if values[key] is not None}
         note = " ".join(filter(None, (_note(region, values, is_subvoxel=bool(nearest)), region.note)))
         numbers = {key: values[key] for key in ("volume_ml", *VALUE_KEYS)}
         where = {key: values[key] if region.shape else None for key in (*PLACE_KEYS, "coverage")}

@@ -32,8 +32,8 @@ def significant(value: float | None, digits: int = 4) -> str:
 
 
 def numbers(rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
-    """The headings of the columns that these rows have, and each row's cells."""
-    keys = [key for key in _HEADINGS if key in rows[0]]
+    """The headings of the columns that hold any number, and each row's cells."""
+    keys = [key for key in _HEADINGS if any(row.get(key) is not None for row in rows)]
     return [_HEADINGS[key] for key in keys], [[significant(row[key]) for key in keys] for row in rows]
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import Image
+from medmeld.core.image import LABELS, Image
 from medmeld.io import limits
 from medmeld.io.files import File
 from medmeld.io.scan import Scan
@@ -15,11 +15,13 @@ from medmeld.io.volumes.nrrd import key_values
 from medmeld.io.volumes.sidecar import companions
 from medmeld.regions.region import Colour, Region, Regions
 from medmeld.regions.shapes import Mask
-from medmeld.space.labels import looks_like_labels
+from medmeld.space.labels import Texture, texture_of, whole_numbers
 from medmeld.system.spreadsheet import read_table
 
 # Up to this, labels are their own places in a list.
 _LARGEST_DIRECT = 2**16
+# Labels whose boxes together hold the volume so many times over are quicker to handle all at once.
+_MOST_BOXES_PER_VOLUME = 8
 
 
 def from_labels(labels: Image, names: Mapping[int, str] | None = None) -> Regions:
@@ -35,14 +37,16 @@ def read_labels(scan: Scan) -> Regions:
     """The regions of a volume's file. Each of its frames is a layer, in which regions may overlap the others'."""
     layers = scan.read(range(len(scan.durations)))
     if scan.file and (segments := list(_slicer_segments(scan.file))):
-        masks = dict(enumerate(map(label_masks, layers)))
+        masks = {number: label_masks(replace(layer, modality=LABELS)) for number, layer in enumerate(layers)}
         if any(layer not in masks for layer, _, _ in segments):
             raise ValueError("it names a layer that it lacks")
         return Regions(tuple(replace(r, shape=masks[layer].get(value), label=value) for layer, value, r in segments))
     tables = name_tables(scan.file) if scan.file else []
     names = _read_names(tables[-1]) if tables else {}
     if len(scan.durations) == 1:
-        return from_labels(next(layers), names)
+        labels = next(layers)
+        named = from_labels(replace(labels, modality=LABELS) if names else labels, names)
+        return replace(named, regions=tuple(replace(r, given_name=names.get(r.label or 0, "")) for r in named))
     regions = []
     for number, layer in enumerate(layers, 1):
         found = label_masks(layer)
@@ -64,34 +68,35 @@ def name_tables(file: File) -> list[File]:
 def label_masks(labels: Image) -> dict[int, Mask]:
     from scipy import ndimage
 
-    data = labels.data
-    if not labels.is_volume or labels.is_colour or not (labels.is_labels or looks_like_labels(data)):
+    is_volume = labels.is_volume and not labels.is_colour
+    whole = whole_numbers(labels.data) if is_volume else None
+    if whole is None or not (labels.is_labels or texture_of(whole) != Texture.SCAN):
         raise MedmeldError(
-            "It is not a label volume, whose voxels are whole numbers in patches. "
-            "Give an RTSTRUCT, a SEG or a mask; a map of probabilities needs a threshold first."
+            "It is not a label volume, whose voxels are whole numbers in patches. Give an RTSTRUCT, a SEG or a mask. "
+            "A map of probabilities needs a threshold first, and a mask is resampled with medmeld resample."
         )
-    whole = data.astype(np.uint8 if data.dtype == bool else np.int64) if data.dtype.kind in "bf" else data
-    if whole.min() < 0 or (data.dtype.kind == "f" and not np.array_equal(whole, data)):
-        raise MedmeldError("Its labels are not whole numbers from 0 up. Resample masks with medmeld resample.")
     values, places = None, whole
-    if whole.max() > _LARGEST_DIRECT:
-        values = np.union1d([0], whole)
-        places = np.searchsorted(values, whole)
-    masks = {}
+    if whole.min() < 0 or whole.max() > _LARGEST_DIRECT:
+        values = np.unique(whole[whole != 0])
+        places = (np.searchsorted(values, whole.T) + 1).T * (whole != 0)
     # The transpose is the order in memory.
-    for place, box in enumerate(ndimage.find_objects(places.T), 1):
-        if box:
-            value, first = place if values is None else int(values[place]), [side.start for side in box[::-1]]
-            crop = whole[box[::-1]]
-            masks[value] = Mask(crop, labels.geometry.cropped(np.array(first), crop.shape).affine, value)
-    limits.require_few_regions(len(masks))
-    return masks
+    found = enumerate(ndimage.find_objects(places.T))
+    boxes = {place + 1 if values is None else int(values[place]): box[::-1] for place, box in found if box}
+    limits.require_few_regions(len(boxes))
+    if sum(whole[box].size for box in boxes.values()) > _MOST_BOXES_PER_VOLUME * whole.size:
+        return {value: Mask(whole, labels.voxel_to_world, value) for value in boxes}
+    return {
+        value: Mask(
+            whole[box], labels.geometry.cropped(np.array([side.start for side in box]), (1, 1, 1)).affine, value
+        )
+        for value, box in boxes.items()
+    }
 
 
 def _read_names(table: File) -> dict[int, str]:
     names: dict[int, str] = {}
     for line, row in read_table(table, ("index", "name")):
-        if not (index := re.fullmatch(r"(\d{1,18})([.,]0*)?", row["index"])):
+        if not (index := re.fullmatch(r"(-?\d{1,18})([.,]0*)?", row["index"])):
             raise MedmeldError(f"{table}, line {line}, has {row['index']!r} for an index. Write a whole number.")
         if names.setdefault(int(index[1]), row["name"]) != row["name"]:
             raise MedmeldError(f"{table}, line {line}, gives the index {index[1]} a second name. Remove one.")
@@ -107,7 +112,7 @@ def _slicer_segments(file: File) -> Iterator[tuple[int, int, Region]]:
             fields.get(f"Segment{number}_{key}", "") for key in ("Name", "Color", "Layer", "LabelValue")
         )
         # Before Slicer 4.11, each segment had a layer to itself.
-        yield int(layer or (0 if value else number)), int(value or 1), Region(name, None, _colour(colour))
+        yield int(layer or (0 if value else number)), int(value or 1), Region.from_file(name, None, _colour(colour))
 
 
 def _colour(text: str) -> Colour | None:

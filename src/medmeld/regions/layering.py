@@ -12,11 +12,12 @@ def label_layers(
 ) -> tuple[list[np.ndarray], list[int]]:
     """Volumes in which each region has its label, and the volume that each region is in."""
     layers: list[np.ndarray] = []
-    places = []
+    # A signed type that holds the opposite of the highest label, less one, also holds that label.
+    places, dtype = [], np.min_scalar_type(max(labels) if min(labels) > 0 else min(min(labels), -max(labels) - 1))
     for label, patch in zip(labels, patches, strict=True):
-        place = next((at for at, layer in enumerate(layers) if not layer[patch.box][patch.mask].any()), len(layers))
+        place = next((at for at, layer in enumerate(layers) if not patch.values(layer).any()), len(layers))
         if place == len(layers):
-            layers.append(np.zeros(shape, np.min_scalar_type(max(labels)), order="F"))
-        layers[place][patch.box][patch.mask] = label
+            layers.append(np.zeros(shape, dtype, order="F"))
+        patch.fill(layers[place], label)
         places.append(place)
     return layers, places

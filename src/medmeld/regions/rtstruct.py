@@ -1,7 +1,8 @@
 """Reading an RT Structure Set, after DICOM PS3.3 C.8.8.5 and C.8.8.6."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,52 +12,117 @@ from medmeld.io import limits
 from medmeld.io.dicom.attributes import study_attributes
 from medmeld.io.dicom.header import Header, read_instance
 from medmeld.io.files import File
-from medmeld.regions.region import Colour, Region, Regions
-from medmeld.regions.shapes import Contours
-from medmeld.regions.slabs import Slabs, distinct_planes
+from medmeld.regions import tracing
+from medmeld.regions.region import Colour, Provenance, Region, Regions
+from medmeld.regions.shapes import Contours, Mask, Shape
+from medmeld.regions.slabs import Canvas, Planes, Slabs, distinct_planes, is_steady
 
-_SEQUENCES = "ReferencedFrameOfReferenceSequence", "StructureSetROISequence", "ROIContourSequence"
-_CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
+_KEYWORDS = (
+    "ReferencedFrameOfReferenceSequence", "StructureSetROISequence", "ROIContourSequence", "RTROIObservationsSequence",
+    "ManufacturerModelName",
+)  # fmt: skip
+_XOR = "CLOSEDPLANAR_XOR"
+# The last is not in the standard, but is how some planning systems mark the outlines between those drawn by hand.
+_CLOSED = ("CLOSED_PLANAR", _XOR, "INTERPOLATED_PLANAR")
+# rt-utils describes each region so, also one that it adds to another program's file.
+_RT_UTILS_OBSERVATION = "Type:Soft,Range:*/*,Fill:0,Opacity:0.0,Thickness:1,LineThickness:2,read-only:false"
 # Points written to one decimal stay within this of their plane.
 _FLAT_MM = 0.25
 _FARTHEST_MM = 1e5
 
 
+class _Outlines(NamedTuple):
+    """A region's closed outlines in RAS+ millimetres, with the image that each names.
+
+    Attributes:
+        is_traced: The program that wrote them runs them through the centres of a mask's outermost pixels.
+        thickness: What the file states of each plane, or 0.
+    """
+
+    points: list[np.ndarray]
+    images: list[str]
+    is_xor: bool
+    is_traced: bool
+    thickness: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Drawing:
+    """A region as its file has it, which a scan may show more of.
+
+    Attributes:
+        shape: The best reading of the file alone.
+    """
+
+    name: str
+    outlines: _Outlines
+    planes: Planes
+    shape: Contours | Mask
+
+    def on(self, canvas: Canvas) -> Shape:
+        points, images, is_xor, is_traced, _ = self.outlines
+        slices = canvas.slices_across(self.planes.normal, self.planes.corners.reshape(-1, 3))
+        needs_pixel = is_traced and isinstance(self.shape, Contours)
+        mask = None
+        if (slices.uids or needs_pixel) and not is_xor:
+            mask = tracing.on_slices(points, slices, images, is_stated=is_traced)
+        if mask and slices.uids:
+            return mask
+        if mask and len(mask.voxels.T) == len(self.planes.heights):
+            slabs, shift = self.planes.slabs_on(canvas), points[0][0] @ (slices.normal - self.planes.normal)
+            return replace(mask, slabs=Slabs(slabs.lows + shift, slabs.highs + shift))
+        if needs_pixel and all(len(corners) <= 4 for corners in points):
+            raise MedmeldError(
+                f"The outlines of {self.name!r} run through the centres of voxels, and do not show how large those "
+                "are. Name the scan that they were drawn on with --like (in Python, like=), or first save them on it."
+            )
+        return replace(self.shape, slabs=self.planes.slabs_on(canvas))
+
+
 def read_rtstruct(file: File) -> Regions:
-    header = read_instance(file, _SEQUENCES).header
+    header = read_instance(file, _KEYWORDS).header
     listed, drawn = header.items("StructureSetROISequence"), header.items("ROIContourSequence")
     if not (listed and drawn):
         raise MedmeldError("It holds no contours, or is cut short. Export it again.")
     limits.require_few_regions(len(listed))
+    numbers = [item.number("ROINumber") for item in listed]
     by_number: dict[float, list[Header]] = {}
     for item in drawn:
-        by_number.setdefault(item.number("ReferencedROINumber"), []).append(item)
-    numbers = [item.number("ROINumber") for item in listed]
+        # A region that was deleted may leave its empty item behind.
+        if (number := item.number("ReferencedROINumber")) in numbers or item.items("ContourSequence"):
+            by_number.setdefault(number, []).append(item)
     if len(set(numbers)) < len(numbers) or not set(by_number) <= set(numbers):
         raise MedmeldError("Its contours and its names are numbered differently. Export it again.")
     frames = {item.text("ReferencedFrameOfReferenceUID") for item in listed} - {""}
     if len(frames) > 1:
         raise MedmeldError("Its regions lie in several frames of reference. Export each scan's by themselves.")
 
-    read = [_outlines(item.text("ROIName"), by_number.get(n, [])) for item, n in zip(listed, numbers, strict=True)]
+    observed = {item.number("ReferencedROINumber"): item for item in header.items("RTROIObservationsSequence")}
+    is_rt_utils = header.code("ManufacturerModelName") == "RT-UTILS" or header.code("Manufacturer") == "QURIT"
+    read = [
+        _region(item.under([observed[number]] if number in observed else []), by_number.get(number, []), is_rt_utils)
+        for item, number in zip(listed, numbers, strict=True)
+    ]
     regions, outlines = zip(*read, strict=True)
-    shapes = _shapes(outlines, [region.name for region in regions])
-    referenced = (
-        header.within(["ReferencedFrameOfReferenceSequence"])
-        .within(["RTReferencedStudySequence"])
-        .items("RTReferencedSeriesSequence")
-    )
-    frame = next(iter(frames), header.within(["ReferencedFrameOfReferenceSequence"]).text("FrameOfReferenceUID"))
+    reference = header.within(["ReferencedFrameOfReferenceSequence"])
+    series = reference.within(["RTReferencedStudySequence"]).items("RTReferencedSeriesSequence")[:1]
+    images = [image.text("ReferencedSOPInstanceUID") for each in series for image in each.items("ContourImageSequence")]
+    drawings = _drawings(outlines, [region.name for region in regions], images)
     return Regions(
-        tuple(replace(region, shape=shape) for region, shape in zip(regions, shapes, strict=True)),
-        study_attributes(header) | {"FrameOfReferenceUID": frame},
-        referenced[0].text("SeriesInstanceUID") if referenced else "",
+        tuple(
+            replace(region, shape=drawing and drawing.shape, drawing=drawing)
+            for region, drawing in zip(regions, drawings, strict=True)
+        ),
+        study_attributes(header) | {"FrameOfReferenceUID": next(iter(frames), reference.text("FrameOfReferenceUID"))},
+        series[0].text("SeriesInstanceUID") if series else "",
     )
 
 
-def _outlines(name: str, items: Sequence[Header]) -> tuple[Region, list[np.ndarray]]:
-    """A region without its shape, and its closed outlines in LPS millimetres."""
-    outlines, skipped = dict[bytes | int, np.ndarray](), 0
+def _region(described: Header, items: Sequence[Header], is_rt_utils: bool) -> tuple[Region, _Outlines]:
+    """A region without its shape, and its outlines."""
+    name = described.text("ROIName")
+    is_traced = is_rt_utils or described.text("ROIObservationDescription") == _RT_UTILS_OBSERVATION
+    closed, skipped = list[tuple[np.ndarray, Header]](), 0
     for contour in (contour for item in items for contour in item.items("ContourSequence")):
         numbers = contour.array("ContourData")
         if len(numbers) % 3 or len(numbers) != 3 * contour.number("NumberOfContourPoints", len(numbers) // 3):
@@ -64,13 +130,26 @@ def _outlines(name: str, items: Sequence[Header]) -> tuple[Region, list[np.ndarr
         if not np.abs(numbers).max(initial=0) < _FARTHEST_MM:
             raise MedmeldError(f"A contour of {name!r} lies far outside any scanner. Export it again.")
         points, kind = numbers.reshape(-1, 3), contour.code("ContourGeometricType") or _CLOSED[0]
-        if len(points) > 2 and (kind in _CLOSED or (kind == "OPEN_PLANAR" and (points[0] == points[-1]).all())):
-            # An outline that was written twice would cancel itself, unless that is what the file asks for.
-            outlines[len(outlines) if kind == "CLOSEDPLANAR_XOR" else points.tobytes()] = points
+        is_loop = kind == "OPEN_PLANAR" and len(points) > 2 and (points[0] == points[-1]).all()
+        if len(points) and (kind in _CLOSED or is_loop):
+            closed.append((points * LPS_RAS.diagonal()[:3], contour))
         else:
             skipped += bool(len(points))
+    # A traced pixel is one point, and a traced row of them two.
+    if not is_traced and all(len(points) < 3 for points, _ in closed):
+        closed, skipped = [], skipped + len(closed)
+    outlines = _Outlines(
+        [points for points, _ in closed],
+        [contour.within(["ContourImageSequence"]).text("ReferencedSOPInstanceUID") for _, contour in closed],
+        any(contour.code("ContourGeometricType") == _XOR for _, contour in closed),
+        is_traced,
+        abs(closed[0][1].hint("ContourSlabThickness")) if closed else 0.0,
+    )
+    provenance = Provenance.of(described, described.code("ROIGenerationAlgorithm"))
     note = f"{skipped} point(s) or open line(s) have no volume, and are left out." if skipped else ""
-    return Region(name, None, _colour(items[0]) if items else None, note), list(outlines.values())
+    return Region.from_file(
+        name, None, _colour(items[0]) if items else None, note=note, provenance=provenance
+    ), outlines
 
 
 def _colour(item: Header) -> Colour | None:
@@ -81,32 +160,89 @@ def _colour(item: Header) -> Colour | None:
     return red, green, blue
 
 
-def _shapes(outlines: Sequence[list[np.ndarray]], names: Sequence[str]) -> Iterator[Contours | None]:
-    """A region of too few planes to show their spacing takes it from the other regions in its direction."""
-    everything = [points for own in outlines for points in own]
+def _drawings(regions: Sequence[_Outlines], names: Sequence[str], images: Sequence[str]) -> Iterator[_Drawing | None]:
+    """Regions that lie in one direction show each other their slices and their pixels."""
+    everything = [points for own in regions for points in own.points]
     axes = _plane_axes(everything) if everything else np.eye(3)
     if axes is None:
-        if len(outlines) == 1:
+        if len(regions) == 1:
             raise MedmeldError(f"The contours of {names[0]!r} do not lie in parallel planes. Export it as a SEG.")
-        for own, name in zip(outlines, names, strict=True):
-            yield from _shapes([own], [name])
+        for own, name in zip(regions, names, strict=True):
+            yield from _drawings([own], [name], images)
         return
-    planes, members = distinct_planes(np.array([points.mean(axis=0) @ axes[:, 2] for points in everything]))
-    shared = Slabs.between(planes)
-    guessed = Slabs.by_least_gap(planes)
     affine = np.eye(4)
-    affine[:3, :3] = LPS_RAS[:3, :3] @ axes
-    for own, own_members in zip(outlines, np.split(members, np.cumsum(list(map(len, outlines)))), strict=False):
-        if not own:
+    affine[:3, :3] = axes
+    heights, members = distinct_planes(np.array([points.mean(axis=0) @ axes[:, 2] for points in everything]))
+    planes_of = np.split(members, np.cumsum([len(own.points) for own in regions])[:-1])
+    listed = _listed_slabs(heights, members, [image for own in regions for image in own.images], images)
+    # The region with the most planes is usually the body, which is drawn on every slice.
+    longest = max(map(np.unique, planes_of), key=len)
+    flat = [[points @ axes[:, :2] for points in own.points] for own in regions]
+    for own, name, lines, planes, pixel in zip(regions, names, flat, planes_of, _pixels(regions, flat), strict=True):
+        if not lines:
             yield None
             continue
-        used, of_outline = np.unique(own_members, return_inverse=True)
-        flat = [points @ axes[:, :2] for points in own]
-        edges = np.concatenate([np.hstack([points, np.roll(points, -1, axis=0)]) for points in flat])
-        edges = np.where(edges[:, 1:2] <= edges[:, 3:], edges, edges[:, [2, 3, 0, 1]])
-        of_edge = np.repeat(of_outline, list(map(len, own)))
-        known = Slabs.between(planes[used]) or (shared and shared[used])
-        yield Contours(edges, of_edge, planes[used], affine, known or (guessed and guessed[used]), known is not None)
+        used, planes = np.unique(planes, return_inverse=True)
+        (left, low), (right, high) = (end(np.concatenate(lines), axis=0) for end in (np.min, np.max))
+        width = max(right - left, high - low)
+        shown = (listed and listed[used]) or _shown_by_others(heights, used, longest)
+        slabs = shown or _own_slabs(heights[used], own.thickness, width)
+        box = [[(x, y, height) for x in (left, right) for y in (low, high)] for height in heights[used]]
+        shape: Contours | Mask
+        if pixel is not None and (pixels := tracing.pixels_along(lines, pixel, lines[0][0])):
+            on_pixels = np.eye(4)
+            on_pixels[:2, :2], on_pixels[:2, 3] = pixel, lines[0][0]
+            shape = tracing.filled(pixels, planes, affine @ on_pixels, slabs or Slabs.around(heights[used], np.nan))
+        else:
+            shape = Contours.of(lines, planes, heights[used], affine, slabs, is_xor=own.is_xor)
+        yield _Drawing(name, own, Planes(box @ axes.T, axes[:, 2], heights[used], slabs, bool(shown)), shape)
+
+
+def _pixels(regions: Sequence[_Outlines], flat: Sequence[list[np.ndarray]]) -> list[np.ndarray | None]:
+    """The pixel that each region may have been traced on. One too small to show its own takes another's."""
+    stated = [line for own, lines in zip(regions, flat, strict=True) if own.is_traced for line in lines]
+    shared = tracing.own_pixel(stated, is_stated=True) if stated else None
+    found = [
+        shared
+        if own.is_traced and shared is not None
+        else tracing.own_pixel(lines, is_stated=own.is_traced)
+        if lines and not own.is_xor
+        else None
+        for own, lines in zip(regions, flat, strict=True)
+    ]
+    unstated = (pixel for own, pixel in zip(regions, found, strict=True) if pixel is not None and not own.is_traced)
+    borrowed = next(unstated, None)
+    return [borrowed if pixel is None else pixel for pixel in found]
+
+
+def _listed_slabs(
+    heights: np.ndarray, members: np.ndarray, named: Sequence[str], listed: Sequence[str]
+) -> Slabs | None:
+    """By the series' images, if the file lists more of them than it draws on."""
+    places = {image: number for number, image in enumerate(listed)}
+    if len(places) <= len(heights) or not set(named) <= set(places):
+        return None
+    numbers = np.empty(len(heights), int)
+    numbers[members] = [places[image] for image in named]
+    return Slabs.by_slice_numbers(heights, numbers)
+
+
+def _shown_by_others(heights: np.ndarray, used: np.ndarray, longest: np.ndarray) -> Slabs | None:
+    """The slabs of the planes `used`, if other regions show their slices better than they do themselves."""
+    gaps = np.diff(heights[used])
+    if len(gaps) > 1 and np.ptp(gaps) < _FLAT_MM:
+        return None
+    others = longest if np.isin(used, longest).all() else np.arange(len(heights)) if len(used) < 3 else used
+    if len(others) == len(used) or not is_steady(heights[others]):
+        return None
+    return Slabs.between(heights[others])[np.searchsorted(others, used)]
+
+
+def _own_slabs(heights: np.ndarray, thickness: float, width: float) -> Slabs | None:
+    """Two planes that are farther apart than twice the region's width are two islands, and show no spacing."""
+    if len(heights) > 2 or (len(heights) == 2 and np.ptp(heights) <= 2 * (thickness or width)):
+        return Slabs.between(heights)
+    return Slabs.around(heights, thickness) if thickness else None
 
 
 def _plane_axes(outlines: Sequence[np.ndarray]) -> np.ndarray | None:
@@ -115,7 +251,7 @@ def _plane_axes(outlines: Sequence[np.ndarray]) -> np.ndarray | None:
     spread = np.abs(centred).max(axis=0)
     # Most outlines lie exactly across an axis, and those that are mere lines show no plane of their own.
     if spread.min() < 1e-6:
-        return np.roll(np.eye(3), spread[::-1].round(6).argmin(), axis=1)
+        return LPS_RAS[:3, :3] @ np.roll(np.eye(3), spread[::-1].round(6).argmin(), axis=1)
     normal = np.linalg.eigh(centred.T @ centred)[1][:, 0]
     if np.abs(centred @ normal).max() > _FLAT_MM:
         return None

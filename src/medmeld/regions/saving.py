@@ -11,8 +11,8 @@ from medmeld.io.volumes.nrrd import write_nrrd
 from medmeld.io.volumes.template import in_space_of
 from medmeld.regions.layering import label_layers
 from medmeld.regions.patch import Patch
-from medmeld.regions.placement import placed_on
-from medmeld.regions.region import Regions
+from medmeld.regions.region import Regions, placed_on
+from medmeld.space.labels import warn_of_lost
 from medmeld.system.outputs import beside, check_output, staged_together
 from medmeld.system.spreadsheet import write_csv
 
@@ -38,10 +38,12 @@ def save_regions(regions: Regions, path: str | Path, like: ScanSource, *, overwr
     for file in region_files(path):
         check_output(file, overwrite=overwrite)
     check_format(path, is_volume=True)
-    patches = placed_on(regions, like).patches(like.geometry)
-    if not any(patch.mask.any() for patch in patches):
+    regions = placed_on(regions, like)
+    patches = regions.patches(like.geometry)
+    if all(patch.is_empty for patch in patches):
         raise MedmeldError(
-            f"Cannot write {path}: no region lies within the scan. Check the transform and its direction."
+            f"Cannot write {path}: no region lies within the scan, or holds the centre of any of its voxels. "
+            "Check the transform and its direction."
         )
     with staged_together(region_files(path), overwrite=overwrite) as drafts:
         write: Callable[..., None] = (
@@ -51,6 +53,9 @@ def save_regions(regions: Regions, path: str | Path, like: ScanSource, *, overwr
             write(regions, patches, like, *drafts.values())
         except MedmeldError as error:
             raise MedmeldError(f"Cannot write {path}. {error}") from None
+    warn_of_lost(
+        [region.name for region, patch in zip(regions, patches, strict=True) if region.shape and patch.is_empty]
+    )
 
 
 def _write_labels(regions: Regions, patches: Sequence[Patch], like: Image, volume: Path, table: Path) -> None:
@@ -71,11 +76,10 @@ def _write_dicom(regions: Regions, patches: Sequence[Patch], like: Image, path: 
 
     if not can_hold_regions(like):
         raise MedmeldError(
-            "DICOM regions refer to a series with one file a slice, evenly spaced, and the scan "
-            "is not one. End the name in .seg.nrrd."
+            "DICOM regions refer to a series with one file a slice, and the scan is not one. End the name in .seg.nrrd."
         )
     path.mkdir()
-    write_dicom_regions(regions, patches, like, path, Title(_SERIES_NUMBER, "regions"))
+    write_dicom_regions(regions, like, path, Title(_SERIES_NUMBER, "regions"))
 
 
 def _write_slicer(regions: Regions, patches: Sequence[Patch], like: Image, path: Path) -> None:

@@ -1,12 +1,13 @@
 """Reading a DICOM Segmentation: binary, fractional or a label map."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.geometry import LPS_RAS
+from medmeld.core.geometry import LPS_RAS, apply_matrix
 from medmeld.io import limits
 from medmeld.io.dicom.attributes import study_attributes
 from medmeld.io.dicom.geometry import slice_axes
@@ -15,13 +16,13 @@ from medmeld.io.dicom.pixels import read_frames, require_decodable
 from medmeld.io.dicom.planes import Plane, planes_of
 from medmeld.io.dicom.stacks import are_parallel
 from medmeld.io.files import File
-from medmeld.regions.region import Colour, Region, Regions
+from medmeld.regions.region import Colour, Provenance, Region, Regions
 from medmeld.regions.shapes import Mask
-from medmeld.regions.slabs import Slabs, distinct_planes
+from medmeld.regions.slabs import Canvas, Planes, Slabs, are_spaced_by, distinct_planes, is_steady
 
 _KEYWORDS = "SegmentSequence", "SegmentationType", "MaximumFractionalValue", "ReferencedSeriesSequence"
-# Slices lie on multiples of the stated spacing if none is farther off than this share of it.
-_ON_STEP = 0.1
+_BACKGROUND = ("125040", "DCM")
+_ON_PIXEL = 0.1  # of a pixel: frames that are shifted by whole ones are cropped, and not tilted
 
 
 class _Piece(NamedTuple):
@@ -30,6 +31,17 @@ class _Piece(NamedTuple):
     plane: int
     corner: np.ndarray  # column and row
     pixels: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class _Drawing:
+    """A segment whose slices a scan may show better than its file does."""
+
+    mask: Mask
+    planes: Planes
+
+    def on(self, canvas: Canvas) -> Mask:
+        return replace(self.mask, slabs=self.planes.slabs_on(canvas))
 
 
 def read_seg(file: File) -> Regions:
@@ -44,14 +56,11 @@ def read_seg(file: File) -> Regions:
     if not all(frame.is_placed for frame in frames) or not are_parallel(frames):
         raise MedmeldError("Its frames have no place in the patient, or are not parallel. Export it again.")
 
-    affine = np.eye(4)
-    affine[:3, :3] = slice_axes(frames[0].orientation) * (*frames[0].spacing[::-1], 1)
-    affine[:3, 3] = frames[0].position
-    places = np.linalg.solve(affine[:3, :3], (np.array([frame.position for frame in frames]) - affine[:3, 3]).T).T
-    planes, members = distinct_planes(places[:, 2])
-    slabs = _slabs(planes, frames[0].header)
+    affine, places = _places(frames)
+    heights, members = distinct_planes(places[:, 2])
+    background = _background(header, segments)
     pieces: dict[int, list[_Piece]] = {int(item.number("SegmentNumber")): [] for item in segments}
-    for index, number, pixels in _segment_frames(instance, frames):
+    for index, number, pixels in _segment_frames(instance, frames, background):
         if number not in pieces:
             raise MedmeldError(f"It draws a segment {number} that it does not describe. Export it again.")
         columns, rows = (np.flatnonzero(pixels.any(axis=axis)) for axis in (0, 1))
@@ -60,42 +69,77 @@ def read_seg(file: File) -> Regions:
             crop = pixels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
             pieces[number].append(_Piece(members[index], corner, crop.T.copy(order="K")))
 
-    regions = [
-        Region(item.text("SegmentLabel"), _mask(pieces[number], LPS_RAS @ affine, slabs), _colour(item))
-        for item in segments
-        # A label map may describe its background as segment 0.
-        if (number := int(item.number("SegmentNumber")))
-    ]
+    planes, regions = _planes(heights, affine, frames[0].header), []
+    for item in segments:
+        if (number := int(item.number("SegmentNumber"))) not in background:
+            drawing = _drawing(pieces[number], affine, planes) if pieces[number] else None
+            provenance = Provenance.of(item, item.code("SegmentAlgorithmType"))
+            described = item.text("SegmentLabel"), drawing.mask if drawing else None, _colour(item)
+            regions.append(Region.from_file(*described, provenance=provenance, drawing=drawing))
     referenced = header.items("ReferencedSeriesSequence")
     series = referenced[0].text("SeriesInstanceUID") if referenced else ""
     return Regions(tuple(regions), study_attributes(header), series)
 
 
-def _segment_frames(instance: Instance, frames: Sequence[Plane]) -> Iterator[tuple[int, int, np.ndarray]]:
+def _places(frames: Sequence[Plane]) -> tuple[np.ndarray, np.ndarray]:
+    """The affine of a column, a row and a height in millimetres; and where each frame starts by it."""
+    affine = np.eye(4)
+    affine[:3, :3] = slice_axes(frames[0].orientation) * (*frames[0].spacing[::-1], 1)
+    affine[:3, 3] = frames[0].position
+    places = apply_matrix(np.linalg.inv(affine), np.array([frame.position for frame in frames]))
+    farthest = places[np.abs(places[:, 2]).argmax()]
+    # Under a tilted gantry, each frame starts a little to the side of the one below.
+    if np.abs(places - places.round())[:, :2].max() > _ON_PIXEL and farthest[2]:
+        tilt = np.append(farthest[:2] / farthest[2], 0)
+        affine[:3, 2] += affine[:3, :3] @ tilt
+        places -= np.outer(places[:, 2], tilt)
+    return LPS_RAS @ affine, places
+
+
+def _background(header: Header, segments: Sequence[Header]) -> set[int]:
+    """The numbers that are no region. A label map names them by its padding value or by a code, or else means 0."""
+    if header.code("SegmentationType") != "LABELMAP":
+        return set()
+    numbers = {int(item.number("SegmentNumber")): Provenance.of(item, "").type_code[:2] for item in segments}
+    stated = {number for number, code in numbers.items() if code == _BACKGROUND}
+    stated.update(map(int, header.numbers("PixelPaddingValue")[:1]))
+    return stated if stated and 0 in numbers else {0, *stated}
+
+
+def _segment_frames(
+    instance: Instance, frames: Sequence[Plane], background: set[int]
+) -> Iterator[tuple[int, int, np.ndarray]]:
     """The index of a frame, a segment's number, and the pixels of that frame that are in it."""
-    kind = instance.header.code("SegmentationType")
-    least = instance.header.number("MaximumFractionalValue", 1) / 2 if kind == "FRACTIONAL" else 0.5
-    for index, stored in enumerate(read_frames(instance, range(len(frames)))):
+    kind, indices, least = instance.header.code("SegmentationType"), range(len(frames)), 1.0
+    # Some viewers store a plain mask as 0 and 1, and still state a maximum of 255.
+    if kind == "FRACTIONAL" and any(stored.max() > 1 for stored in read_frames(instance, indices)):
+        least = max(least, instance.header.number("MaximumFractionalValue") / 2)
+    for index, stored in enumerate(read_frames(instance, indices, through_tables=False)):
         if kind == "LABELMAP":
-            yield from ((index, number, stored == number) for number in np.unique(stored[stored > 0]).tolist())
+            numbers = set(np.flatnonzero(np.bincount(stored.ravel())).tolist()) - background
+            yield from ((index, number, stored == number) for number in numbers)
         else:
-            yield index, int(frames[index].header.number("ReferencedSegmentNumber")), stored >= max(least, 0.5)
+            yield index, int(frames[index].header.number("ReferencedSegmentNumber")), stored >= least
 
 
-def _slabs(planes: np.ndarray, header: Header) -> Slabs:
-    """Empty frames are usually left out, so the stated spacing says more than the gaps, wherever it fits them."""
-    step = abs(header.hint("SpacingBetweenSlices") or header.hint("SliceThickness"))
-    steps = (planes - planes[0]) / (step or np.nan)
-    if np.abs(steps - steps.round()).max() < _ON_STEP:
-        return Slabs.around(planes, step)
-    if not (found := Slabs.between(planes) or Slabs.by_least_gap(planes)):
-        raise MedmeldError("It does not say how thick its slices are. Export it again.")
-    return found
+def _planes(heights: np.ndarray, affine: np.ndarray, header: Header) -> Planes:
+    """Empty frames are usually left out, so a stated spacing says more than the gaps, wherever it fits them.
+
+    A thickness says less: slices may overlap, or have room between them.
+    """
+    spacing, thickness = (abs(header.hint(keyword)) for keyword in ("SpacingBetweenSlices", "SliceThickness"))
+    normal = np.cross(affine[:3, 0], affine[:3, 1])
+    planes = Planes(np.empty(0), normal / np.linalg.norm(normal), heights, None)
+    least = np.diff(heights).min(initial=np.inf)
+    if are_spaced_by(heights, spacing):
+        is_borne_out = least < 1.5 * spacing
+        return replace(planes, slabs=Slabs.around(heights, spacing), is_sure=True, spacing=spacing * is_borne_out)
+    if are_spaced_by(heights, thickness) and not (is_steady(heights) and least > 1.5 * thickness):
+        return replace(planes, slabs=Slabs.between(heights, thickness))
+    return replace(planes, slabs=Slabs.between(heights)) if len(heights) > 1 else planes
 
 
-def _mask(pieces: list[_Piece], affine: np.ndarray, slabs: Slabs) -> Mask | None:
-    if not pieces:
-        return None
+def _drawing(pieces: list[_Piece], affine: np.ndarray, planes: Planes) -> _Drawing:
     used, levels = np.unique([piece.plane for piece in pieces], return_inverse=True)
     first = np.min([piece.corner for piece in pieces], axis=0)
     size = np.max([piece.corner + piece.pixels.shape for piece in pieces], axis=0) - first
@@ -106,7 +150,10 @@ def _mask(pieces: list[_Piece], affine: np.ndarray, slabs: Slabs) -> Mask | None
         voxels[column : column + columns, row : row + rows, level] |= piece.pixels
     shifted = affine.copy()
     shifted[:3, 3] += affine[:3, :2] @ first
-    return Mask(voxels, shifted, slabs=slabs[used])
+    heights, slabs = planes.heights[used], planes.slabs and planes.slabs[used]
+    box = np.array([[(x, y, height) for x in (0, size[0]) for y in (0, size[1])] for height in heights])
+    own = replace(planes, corners=apply_matrix(shifted, box), heights=heights, slabs=slabs)
+    return _Drawing(Mask(voxels, shifted, slabs=slabs or Slabs.around(heights, np.nan)), own)
 
 
 def _colour(item: Header) -> Colour | None:

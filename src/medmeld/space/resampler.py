@@ -44,10 +44,13 @@ def resample_onto(
     coverage = np.empty(target.shape, bool)
     to_image = Affine(target.affine).then(transform)
     fill = _fill_nearest if image.is_labels else _fill_linear
-    for index, channel in enumerate(channels):
-        fill(channel, image.voxel_to_world, to_image, image.background, data[..., index], coverage)
-    if measured is not None:
-        fill(measured, image.voxel_to_world, to_image, 0, coverage.view(np.uint8), np.empty(target.shape, bool))
+    if measured is None or image.is_labels:
+        for index, channel in enumerate(channels):
+            fill(channel, image.voxel_to_world, to_image, image.background, data[..., index], coverage)
+        if measured is not None:
+            fill(measured, image.voxel_to_world, to_image, 0, coverage.view(np.uint8), np.empty(target.shape, bool))
+    else:
+        _fill_from_measured(channels, measured, image, to_image, data, coverage)
 
     def restored(array: np.ndarray) -> np.ndarray:
         array = array.transpose(*np.argsort(order), *range(3, array.ndim))
@@ -59,6 +62,21 @@ def resample_onto(
         affine=geometry.affine,
         coverage=None if coverage.all() else restored(coverage),
     )
+
+
+def _fill_from_measured(
+    channels: np.ndarray, measured: np.ndarray, image: Image, to_world: Transform, out: np.ndarray, covered: np.ndarray
+) -> None:
+    """As `_fill_linear`, with each voxel the mean of only what was measured, so that a gap does not dim its rim."""
+    shares, found = np.empty((2, *covered.shape), np.float32)
+    _fill_linear(measured, image.voxel_to_world, to_world, 0, shares, covered)
+    is_covered = shares > 0.5
+    for index, channel in enumerate(channels):
+        _fill_linear(channel * measured, image.voxel_to_world, to_world, 0, found, covered)
+        np.divide(found, shares, out=found, where=is_covered)
+        found[~is_covered] = image.background
+        out[..., index] = found if out.dtype.kind == "f" else np.rint(found, out=found)
+    covered[:] = is_covered
 
 
 def _fill_linear(

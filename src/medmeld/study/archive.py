@@ -41,8 +41,7 @@ def write_dicom_result(
     for findings in contents.findings[:1]:
         # All three share a grid and a frame of reference.
         holder = next(filter(can_hold_regions, (reference, registered, fusion)))
-        patches = findings.regions.patches(holder.geometry)
-        write_dicom_regions(findings.regions, patches, holder, objects_folder, Title(number + 3, f"{method}: regions"))
+        write_dicom_regions(findings.regions, holder, objects_folder, Title(number + 3, f"{method}: regions"))
 
 
 def _study(anatomical: Image, other: Image) -> dict[str, str]:

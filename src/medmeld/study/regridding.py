@@ -16,7 +16,7 @@ from medmeld.regions.placement import require_patient
 from medmeld.regions.reading import files_of, is_named, read_regions, without_twins
 from medmeld.regions.saving import region_files, save_regions
 from medmeld.registration.resample import resample
-from medmeld.space.labels import looks_like_labels
+from medmeld.space.labels import is_label_map
 from medmeld.system.outputs import check_output
 
 
@@ -45,22 +45,22 @@ class Regridding:
         if is_named(found):
             return self._write_regions(found, reference), False
         moving = one_image(choose_frames(found, self.scan, self.frame))
-        is_labels = _is_label_map(moving) if self.interpolation == "auto" else self.interpolation == "nearest"
-        self._write_image(moving, reference, is_labels)
+        is_labels = is_label_map(moving) if self.interpolation == "auto" else self.interpolation == "nearest"
+        self._write_image(moving, reference, None if self.interpolation == "auto" else is_labels)
         return [self.output], is_labels
 
     def _write_regions(self, found: Scan, reference: Image) -> list[Path]:
         regions, paths = read_regions(found), list(region_files(self.output))
         if not self.allow_different_patients:
             require_patient(regions, reference)
-        regions = replace(regions, header={"FrameOfReferenceUID": regions.frame_of_reference})
+        regions = replace(regions.without_identifiers(), header={"FrameOfReferenceUID": regions.frame_of_reference})
         for path in paths:
             check_output(path, overwrite=self.overwrite, inputs=files_of(found))
         moved = regions.moved(self.transform, reference, inverse=self.inverse) if self.transform else regions
         save_regions(moved, self.output, reference, overwrite=self.overwrite)
         return paths
 
-    def _write_image(self, moving: Image, reference: Image, is_labels: bool) -> None:
+    def _write_image(self, moving: Image, reference: Image, is_labels: bool | None) -> None:
         check_format(self.output, is_volume=reference.is_volume)
         if not self.allow_different_patients:
             require_same_patient(moving, reference)
@@ -69,8 +69,3 @@ class Regridding:
             remedy = "Check its direction, which --inverse reverses." if self.transform else "Give a --transform."
             raise MedmeldError(f"No part of {self.scan} lands on {self.like}. {remedy}")
         save(image, self.output, overwrite=self.overwrite)
-
-
-def _is_label_map(image: Image) -> bool:
-    """A mask is often saved as floats, under a name that suggests the scan it was drawn on."""
-    return image.is_labels or (not (image.source or image.units) and looks_like_labels(image.data))

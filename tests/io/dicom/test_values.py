@@ -80,7 +80,9 @@ def test_padding_becomes_air_but_water_never_does(tmp_path, vr, value, limit, ex
         dataset.add_new("PixelPaddingRangeLimit", vr, limit)
     volume = load(write(datasets, tmp_path))
     assert volume.data[:, 0, 0].tolist() == expected
-    assert volume.notes == (f"{4 * expected.count(-1000)} padding voxels are set to -1000.",) * bool(value)
+    assert volume.notes == (f"{4 * expected.count(-1000)} voxels are padding, and count as not measured.",) * bool(
+        value
+    )
 
 
 def test_a_slope_that_is_no_number_is_not_taken_for_one(tmp_path):

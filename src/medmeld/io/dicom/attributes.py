@@ -9,7 +9,6 @@ from medmeld.io.dicom.suv import with_tracer
 _TERMS = "PatientPosition", "CorrectedImage", "ScanningSequence", "SequenceVariant", "AcquisitionContrast"
 _NUMBERS = "RepetitionTime", "EchoTime", "InversionTime", "KVP"
 TRACER_CODES = "RadionuclideCodeSequence", "RadiopharmaceuticalCodeSequence"
-CODE_PARTS = "CodeValue", "CodingSchemeDesignator", "CodeMeaning"
 
 
 def study_attributes(header: Header) -> dict[str, str]:
@@ -33,7 +32,5 @@ def acquisition_attributes(header: Header) -> dict[str, Any]:
     attributes: dict[str, Any] = {keyword: tuple(header.codes(keyword)) for keyword in _TERMS}
     attributes |= {keyword: header.hint(keyword) for keyword in _NUMBERS}
     attributes["Radiopharmaceutical"] = tracer.text("Radiopharmaceutical")
-    for keyword in TRACER_CODES:
-        code = tuple(map(tracer.within([keyword]).text, CODE_PARTS))
-        attributes[keyword] = code if all(code) else ()
+    attributes |= {keyword: tracer.coded(keyword) for keyword in TRACER_CODES}
     return {keyword: value for keyword, value in attributes.items() if value}

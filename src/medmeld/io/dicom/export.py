@@ -11,13 +11,14 @@ from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_data_element, write_file_meta_info
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.geometry import LPS_RAS
+from medmeld.core.geometry import LPS_RAS, Geometry
 from medmeld.core.image import LABELS, Image, SourceSeries
 from medmeld.io.dicom import modalities
 from medmeld.io.dicom.header import read_instance
 from medmeld.io.dicom.objects import MAKER, Title, can_refer_to, code, decimals, item, new_series, valid, write_object
 from medmeld.io.files import quiet, reading
-from medmeld.io.meaning import DOSE, stamp
+from medmeld.io.meaning import DOSE
+from medmeld.io.missing import measured
 from medmeld.io.volumes.regrid import orthogonal
 from medmeld.io.volumes.voxels import in_file_order, storable
 from medmeld.system.progress import track
@@ -63,7 +64,11 @@ def write_dicom(
     stored = modalities.as_stored(image) if in_own_class else image
     # These two name classes of their own, which a secondary capture is not. The stamp still says what it is.
     data, modality = storable(stored), "OT" if image.modality in (DOSE, LABELS) else valid("Modality", image.modality)
-    dtype, slope, intercept = _storage(data, has_own_class=in_own_class)
+    covered = measured(image)
+    dtype, slope, intercept = _storage(
+        data, has_own_class=in_own_class, is_padded=covered is not None, background=image.background
+    )
+    slices = tuple(image.geometry.cropped(np.array([0, 0, k]), (*image.shape[:2], 1)) for k in range(image.shape[2]))
     folder.mkdir()
     with quiet:
         sop_class = modalities.OWN_CLASSES[modality] if in_own_class else uid.SecondaryCaptureImageStorage
@@ -75,12 +80,16 @@ def write_dicom(
         if dtype != np.uint8 or image.units:
             series.RescaleSlope, series.RescaleIntercept = decimals([slope, intercept])
             series.RescaleType = "HU" if image.units == "HU" else "US"
-        series.update(plane_attributes(image, 0))
+        series.update(plane_attributes(slices[0]))
         if in_own_class:
             modalities.describe(series, stored)
         else:
             series.ConversionType, series.PatientOrientation = "WSD", ""
-        planes = _stored_planes(data, dtype, slope, intercept)
+        # Just below the lowest value, so that a viewer that knows no padding shows it as empty space.
+        padding = round((min(float(data.min()), image.background) - intercept) / slope) - 1
+        if covered is not None:
+            series.add_new("PixelPaddingValue", "SS", padding)
+        planes = _stored_planes(data, dtype, slope, intercept, covered, padding)
         if "NumberOfFrames" in series:
             series.PixelData = b"".join(planes)
             write_object(series, folder / "IM00001.dcm")
@@ -88,19 +97,18 @@ def write_dicom(
         else:
             images = [(instance, 0) for instance in _write_slices(series, image, planes, folder)]
     header = {**image.header, **{key: series.get(key) for key in ("StudyInstanceUID", "FrameOfReferenceUID")}}
-    return replace(
-        image, header=header, source=SourceSeries(series.SeriesInstanceUID, sop_class, tuple(images), image.geometry)
-    )
+    source = SourceSeries(series.SeriesInstanceUID, sop_class, tuple(images), image.geometry, slices)
+    return replace(image, header=header, source=source)
 
 
-def plane_attributes(image: Image, index: int) -> Dataset:
-    """The size and place of one plane of the third axis."""
-    affine, spacing = LPS_RAS @ image.voxel_to_world, image.spacing
+def plane_attributes(plane: Geometry) -> Dataset:
+    """The size and place of one slice."""
+    affine, spacing = LPS_RAS @ plane.affine, plane.spacing
     return item(
-        Columns=image.shape[0],
-        Rows=image.shape[1],
+        Columns=plane.shape[0],
+        Rows=plane.shape[1],
         ImageOrientationPatient=decimals((affine[:3, :2] / spacing[:2]).T.ravel()),
-        ImagePositionPatient=_position(image, index),
+        ImagePositionPatient=decimals(affine[:3, 3]),
         PixelSpacing=decimals(spacing[1::-1]),
         SliceThickness=decimals(spacing[2:]),
         SpacingBetweenSlices=decimals(spacing[2:]),
@@ -146,39 +154,44 @@ def _write_slices(series: Dataset, image: Image, planes: Iterable[bytes], folder
         yield instance
 
 
-def _stored_planes(data: np.ndarray, dtype: np.dtype, slope: float, intercept: float) -> Iterator[bytes]:
+def _stored_planes(
+    data: np.ndarray, dtype: np.dtype, slope: float, intercept: float, covered: np.ndarray | None, padding: int
+) -> Iterator[bytes]:
     for start in range(0, data.shape[2], _PLANES_PER_SLAB):
-        for plane in in_file_order(data[:, :, start : start + _PLANES_PER_SLAB]):
+        for k, plane in enumerate(in_file_order(data[:, :, start : start + _PLANES_PER_SLAB]), start):
             if (slope, intercept) != (1, 0):
                 plane = np.rint((plane.astype(np.float64) - intercept) / slope)
-            yield plane.astype(dtype, copy=False).tobytes()
+            plane = plane.astype(dtype, copy=False)
+            yield (plane if covered is None else np.where(covered[:, :, k].T, plane, padding)).tobytes()
 
 
-def _storage(data: np.ndarray, *, has_own_class: bool) -> tuple[np.dtype, float, float]:
+def _storage(
+    data: np.ndarray, *, has_own_class: bool, is_padded: bool, background: float
+) -> tuple[np.dtype, float, float]:
     """The stored type, slope and intercept. Whole numbers that span 16 bits are exact; others get 16-bit levels.
 
-    The classes of scanners take neither 8 bits nor, in PET, an intercept.
+    The classes of scanners take neither 8 bits nor, in PET, an intercept. Padding needs a sign, and a value to spare.
     """
-    if data.dtype == np.uint8 and not has_own_class:
+    if data.dtype == np.uint8 and not (has_own_class or is_padded):
         return data.dtype, 1.0, 0.0
     low, high = float(data.min()), float(data.max())
     if not np.isfinite([low, high]).all():
         raise MedmeldError("DICOM cannot hold NaN or infinity. Replace them, or save it as NIfTI.")
     is_whole = data.dtype.kind != "f" or not any((plane % 1).any() for plane in np.moveaxis(data, 2, 0))
-    if is_whole and low >= -(2**15) and high < 2**15:
+    if is_whole and low >= is_padded - 2**15 and high < 2**15:
         return np.dtype("<i2"), 1.0, 0.0
-    if is_whole and low >= 0 and high < 2**16:
+    if is_whole and not is_padded and low >= 0 and high < 2**16:
         return np.dtype("<u2"), 1.0, 0.0
-    if is_whole and high - low < 2**16 and not has_own_class:
+    if is_whole and high - low < 2**16 and not (has_own_class or is_padded):
         return np.dtype("<u2"), 1.0, low
     # Zero stays exactly zero, and the last level is kept clear of rounding in the slope's 16 characters.
-    levels, dtype = (2**15 - 2, "<i2") if low < 0 else (2**16 - 2, "<u2")
-    return np.dtype(dtype), float(decimals([max(-low, high) / levels])[0]), 0.0
+    levels, dtype = (2**15 - 2, "<i2") if low < 0 or is_padded else (2**16 - 2, "<u2")
+    return np.dtype(dtype), float(decimals([max(-low, high, -background) / levels])[0]), 0.0
 
 
 def _describe_origin(dataset: Dataset, image: Image, sources: Sequence[Image]) -> None:
     dataset.ImageType = ["DERIVED", "SECONDARY"]
-    dataset.DerivationDescription = stamp(image)
+    dataset.DerivationDescription = image.stamp
     dataset.ContentDate, dataset.ContentTime = dataset.SeriesDate, dataset.SeriesTime
     related = [
         item(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.geometry import LPS_RAS, Geometry
+from medmeld.core.geometry import LPS_RAS, Geometry, apply_matrix
 from medmeld.core.image import Image
 from medmeld.io import limits
 from medmeld.io.dicom.planes import Plane, is_dose
@@ -98,14 +98,21 @@ def assemble(slices: Image, stacking: Stacking) -> Image:
     # Slices that are all but in one place share a plane, and the first is kept.
     levels, kept = np.unique(stacking.levels, return_index=True)
     if len(kept) < len(stacking.levels):
-        slices = replace(slices, data=slices.data[:, :, kept])
+        coverage = None if slices.coverage is None else slices.coverage[:, :, kept]
+        slices = replace(slices, data=slices.data[:, :, kept], coverage=coverage)
     planes = np.arange(stacking.geometry.shape[2])
     shifts = np.column_stack([-stacking.offsets[kept], np.arange(len(kept)) - levels])
     vectors = np.column_stack([np.interp(planes, levels, shift) for shift in shifts.T])
     to_slices = DisplacementField(vectors[None, None], Geometry((1, 1, len(planes)), np.eye(4)))
     in_voxels = Affine(stacking.geometry.affine).inverse().then(to_slices)
-    volume = resample_onto(replace(slices, affine=np.eye(4)), stacking.geometry, in_voxels, keep_type=True)
-    return replace(volume, coverage=None)
+    return resample_onto(replace(slices, affine=np.eye(4)), stacking.geometry, in_voxels, keep_type=True)
+
+
+def own_grids(slices: Sequence[Plane], stacking: Stacking) -> tuple[Geometry, ...]:
+    """Where each slice's pixels lie by its own header."""
+    affines = np.repeat(stacking.geometry.affine[None], len(slices), axis=0)
+    affines[:, :3, 3] = apply_matrix(LPS_RAS, np.array([plane.position for plane in slices]))
+    return tuple(Geometry((*slices[0].shape[::-1], 1), affine) for affine in affines)
 
 
 def slice_axes(orientation: Sequence[float]) -> np.ndarray:

@@ -50,6 +50,7 @@ _PRIVATE_TAGS = {
     "PhilipsSUVScale": 0x70531000,
     "PhilipsActivityScale": 0x70531009,
 }
+_CODE_PARTS = "CodeValue", "CodingSchemeDesignator", "CodeMeaning"
 _BINARY_TYPES = {"US": "u2", "SS": "i2", "US or SS": "u2", "UL": "u4", "SL": "i4", "FL": "f4", "FD": "f8"}
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _USUAL_HEADER_BYTES = 2**15  # most fit in this much, and are parsed twice as fast from memory
@@ -168,6 +169,11 @@ class Header:
             # A private sequence has no type in the implicit syntax.
             element = convert_raw_data_element(element._replace(VR=element.VR or "SQ"), encoding=self.encodings)
         return [_header(item.values(), self.encodings) for item in element.value]
+
+    def coded(self, keyword: str) -> tuple[str, ...]:
+        """The value, scheme and meaning of a code sequence's first item; empty unless it has all three."""
+        parts = tuple(item.text(part) for item in self.items(keyword)[:1] for part in _CODE_PARTS)
+        return parts if all(parts) else ()
 
     def within(self, keywords: Iterable[str]) -> "Header":
         """This header, with the first item of each of these sequences laid over it."""

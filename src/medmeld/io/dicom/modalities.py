@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from pydicom import Dataset, uid
 
+from medmeld.core.dosing import UNDATED, is_dated
 from medmeld.core.image import Image
 from medmeld.io.dicom.attributes import TRACER_CODES
 from medmeld.io.dicom.objects import code, decimals, fill, item, valid
-from medmeld.io.uptake import LEAN_MASS, bq_per_ml, dosing_of, uptake_seconds
+from medmeld.io.uptake import LEAN_MASS, Timing, bq_per_ml, dosing_of, timing_of, uptake_seconds
 
 OWN_CLASSES = {
     "CT": uid.CTImageStorage,
@@ -97,7 +98,7 @@ def _nuclear(dataset: Dataset, image: Image) -> Dataset:
 
 
 def _pet(dataset: Dataset, image: Image) -> None:
-    tracer, header = _nuclear(dataset, image), image.header
+    tracer = _nuclear(dataset, image)
     del dataset.RescaleType
     attributes: dict[str, Any] = {
         "Units": _PET_UNITS.get(image.units, "NONE"),
@@ -110,17 +111,33 @@ def _pet(dataset: Dataset, image: Image) -> None:
     }
     if attributes["Units"] == "GML":
         attributes |= {"SUVType": LEAN_MASS if image.units == "SUL" else "BW", "DecayCorrection": "ADMIN"}
-    if corrected := header.get("DecayCorrectionDateTime"):
-        # Readers differ in which of these times they take, so all are the one that the values are corrected to.
-        day, time, injected = corrected[:8], corrected[8:], header["RadiopharmaceuticalStartDateTime"]
-        attributes |= {"SeriesDate": day, "SeriesTime": time, "AcquisitionDate": day, "AcquisitionTime": time}
-        attributes["DecayCorrection"] = "START"
-        tracer.RadiopharmaceuticalStartDateTime, tracer.RadiopharmaceuticalStartTime = injected, injected[8:]
-        fill(tracer, {key: _number(image, key) for key in ("RadionuclideTotalDose", "RadionuclideHalfLife")})
+    timing = timing_of(image)
+    attributes |= _describe_timing(tracer, timing) if timing else {}
+    corrections = _terms(image, "CorrectedImage")
     if attributes["DecayCorrection"] != "NONE":
         attributes["DecayFactor"] = 1
-        attributes["CorrectedImage"] = list(dict.fromkeys([*_terms(image, "CorrectedImage"), "ATTN", "DECY"]))
+        # A source that names no corrections was taken to have the one that a PET of any use has.
+        attributes["CorrectedImage"] = list(dict.fromkeys([*(corrections or ["ATTN"]), "DECY"]))
     fill(dataset, attributes)
+
+
+def _describe_timing(tracer: Dataset, timing: Timing) -> dict[str, Any]:
+    """Fill in the tracer's dose and times, and return those of the series."""
+    numbers = {"RadionuclideTotalDose": 1e6 * (timing.dose_mbq or 0), "RadionuclideHalfLife": timing.half_life_s}
+    fill(tracer, {keyword: decimals([number]) for keyword, number in numbers.items() if number})
+    if timing.injected and is_dated(timing.injected):
+        tracer.RadiopharmaceuticalStartDateTime = f"{timing.injected:%Y%m%d%H%M%S.%f}"
+    if time := (timing.injected if timing.injected_at is None else UNDATED + timing.injected_at):
+        tracer.RadiopharmaceuticalStartTime = f"{time:%H%M%S.%f}"
+    attributes: dict[str, Any] = {}
+    if timing.correction in ("START", "ADMIN"):
+        attributes["DecayCorrection"] = timing.correction
+    if timing.scanned:
+        # Readers differ in which of these times they take, so all are the one that the values are corrected to.
+        for kind in ("Series", "Acquisition") if timing.correction == "START" or timing.seconds else ("Series",):
+            attributes[f"{kind}Time"] = f"{timing.scanned:%H%M%S.%f}"
+            attributes |= {f"{kind}Date": f"{timing.scanned:%Y%m%d}"} if is_dated(timing.scanned) else {}
+    return attributes | ({"ActualFrameDuration": round(1000 * timing.seconds)} if timing.seconds else {})
 
 
 def _spect(dataset: Dataset, image: Image) -> None:

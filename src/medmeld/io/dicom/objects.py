@@ -85,7 +85,7 @@ def write_object(dataset: Dataset, path: Path) -> None:
 def valid(keyword: str, value: str) -> str:
     """`value` as one legal value of its attribute, since a source's own header may not be legal."""
     vr = dictionary_VR(keyword)
-    value = "".join(letter if letter.isprintable() and letter != "\\" else " " for letter in value)
+    value = re.sub(r"[\\\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", value)
     if vr == "CS":
         value = re.sub(r"[^A-Z0-9_ ]", " ", value.upper())
     if keyword in _CHOICES:

@@ -49,10 +49,13 @@ def stored_type(instance: Instance) -> np.dtype:
     return _integer_type(header)
 
 
-def read_frames(instance: Instance, indices: Sequence[int]) -> Iterator[np.ndarray]:
-    """The frames at `indices`, which rise, as `(rows, columns)` with a last axis of 3 for 8-bit colour."""
+def read_frames(instance: Instance, indices: Sequence[int], *, through_tables: bool = True) -> Iterator[np.ndarray]:
+    """The frames at `indices`, which rise, as `(rows, columns)` with a last axis of 3 for 8-bit colour.
+
+    Without `through_tables`, the values are as stored, whatever palette the file has for them.
+    """
     header = instance.header
-    is_direct = not is_colour(header) and stored_type(instance).kind != "f"
+    is_direct = not through_tables or (not is_colour(header) and stored_type(instance).kind != "f")
     with open_binary(instance.file) as stream:
         if instance.syntax in _COMPRESSED:
             frames = _compressed_frames(stream, instance, indices)

@@ -13,7 +13,7 @@ from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image, SourceSeries
 from medmeld.io.colour import without_idle_colour
 from medmeld.io.dicom.attributes import acquisition_attributes, study_attributes
-from medmeld.io.dicom.geometry import Stacking, assemble, fit_stacking
+from medmeld.io.dicom.geometry import Stacking, assemble, fit_stacking, own_grids
 from medmeld.io.dicom.header import Header, Instance, read_instance
 from medmeld.io.dicom.pixels import is_colour, require_decodable
 from medmeld.io.dicom.planes import Plane, is_dose, planes_of
@@ -21,6 +21,7 @@ from medmeld.io.dicom.stacks import contrast_of, grouped, split_stacks, time_fra
 from medmeld.io.dicom.values import read_values, scaling_of
 from medmeld.io.files import File, UnreadableError, on_disk, reading
 from medmeld.io.meaning import read_stamp
+from medmeld.io.missing import with_missing
 from medmeld.io.scan import Rank, Scan
 from medmeld.system.progress import track
 
@@ -207,12 +208,14 @@ def _readable_scan(outline: Scan, stack: list[Plane], notes: tuple[str, ...], ty
 
     def read(wanted: Sequence[int]) -> Iterator[Image]:
         for index in wanted:
-            data, padded = read_values(frames[index], scaling)
+            data, covered = read_values(frames[index], scaling)
             if is_colour(first.header) and not keeps_colour:
                 data = without_idle_colour(data)
-            padding = (f"{padded:,} padding voxels are set to {scaling.background:g}.",) if padded else ()
             data, affine = (data.swapaxes(0, 2), np.eye(4)) if stacking else (data[0], None)
-            image = Image(data, affine, meaning.modality, meaning.units, notes + padding, meaning.inverted, study)
+            image = Image(data, affine, meaning.modality, meaning.units, notes, meaning.inverted, study)
+            image = replace(image, inference=meaning.inference)
+            if covered is not None:
+                image = with_missing(image, covered.T if stacking else covered[0], "padding")
             yield replace(assemble(image, stacking), source=_source(frames[index], stacking)) if stacking else image
 
     seconds = [frame[0].seconds for frame in frames]
@@ -255,5 +258,6 @@ def _source(slices: list[Plane], stacking: Stacking) -> SourceSeries:
         uids.pop() if len(uids) == 1 else "",
         str(slices[0].instance.sop_class),
         tuple(images),
-        None if stacking.is_resampled or len(set(images)) < len(images) else stacking.geometry,
+        None if len(set(images)) < len(images) else stacking.geometry,
+        own_grids(slices, stacking),
     )

@@ -1,6 +1,7 @@
 """PET values as body-weight SUV, after DICOM PS3.3 C.8.9 and PS3.16 CID 85, and the IBSI's manual for SUV."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -9,7 +10,7 @@ from medmeld.core.errors import MedmeldError
 from medmeld.io.dicom.header import Header
 from medmeld.io.dicom.planes import Plane, series_start
 from medmeld.io.meaning import read_stamp
-from medmeld.io.uptake import SUV_KINDS, Conversion, bq_per_ml, from_activity
+from medmeld.io.uptake import SUV_KINDS, Conversion, Timing, bq_per_ml, from_activity, unit_name
 
 # A dose in Bq is at least this, and one in MBq never is.
 _LEAST_BECQUERELS = 2e4
@@ -85,7 +86,7 @@ def _from_philips_counts(planes: Sequence[Plane], dosing: Dosing) -> Conversion:
 
 def _from_activity(planes: Sequence[Plane], units: str, dosing: Dosing) -> Conversion:
     header = with_tracer(planes[0].header)
-    correction = header.code("DecayCorrection") or {"YES": "START", "NO": "NONE"}.get(header.code("DecayCorrected"))
+    correction = _correction(header)
     if correction == "ADMIN":
         return from_activity(units, dosing, [UNDATED] * len(planes), lambda scan: scan)
     if correction == "START":
@@ -101,6 +102,30 @@ def _from_activity(planes: Sequence[Plane], units: str, dosing: Dosing) -> Conve
     return from_activity(
         units, dosing, moments, lambda scan: dosing.injection_before(scan, _injections(header, scan, dosing))
     )
+
+
+def stated_timing(planes: Sequence[Plane], dosing: Dosing) -> Timing:
+    """Times that a reader of an export could only turn into a wrong SUV are left out."""
+    header = with_tracer(planes[0].header)
+    correction, seconds, scanned = _correction(header), 0.0, None
+    injected, time = header.moment("RadiopharmaceuticalStartDateTime"), header.time("RadiopharmaceuticalStartTime")
+    if correction == "START":
+        with suppress(MedmeldError):
+            scanned = _corrected_to(planes, dosing)
+    elif len({(plane.acquired, plane.seconds) for plane in planes}) == 1:
+        scanned, seconds = planes[0].acquired or series_start(header), planes[0].seconds
+    else:
+        scanned = series_start(header)
+    is_activity = unit_name(header.code("Units")) not in ("g/ml", *SUV_KINDS)
+    if is_activity and correction == "START" and not scanned:
+        injected = time = None
+    elif is_activity and dosing.half_life_s and dosing.is_long_lived and _may_have_one_date(header, dosing):
+        injected, time = None, time or (injected and time_of_day(injected))
+    return Timing(correction, dosing.dose_mbq, dosing.half_life_s, injected, time, scanned, seconds)
+
+
+def _correction(header: Header) -> str:
+    return header.code("DecayCorrection") or {"YES": "START", "NO": "NONE"}.get(header.code("DecayCorrected"), "")
 
 
 def _may_have_one_date(header: Header, dosing: Dosing) -> bool:

@@ -8,15 +8,15 @@ import numpy as np
 
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import AIR_HU
+from medmeld.core.image import AIR_HU, Inference
 from medmeld.io.dicom.pixels import is_colour, read_frames, stored_type
 from medmeld.io.dicom.planes import Plane
 from medmeld.io.dicom.stacks import grouped
-from medmeld.io.dicom.suv import stated_dosing, suv_conversion
+from medmeld.io.dicom.suv import stated_dosing, stated_timing, suv_conversion
 from medmeld.io.dicom.units import Calibration, calibration_of
 from medmeld.io.files import reading
 from medmeld.io.meaning import Meaning, read_stamp
-from medmeld.io.uptake import SUV_KINDS, body_attributes, no_suv
+from medmeld.io.uptake import SUV_KINDS, body_attributes
 from medmeld.system.threads import thread_count, thread_map
 
 _DENSEST_BONE_HU = 3000
@@ -48,17 +48,18 @@ def scaling_of(planes: Sequence[Plane], typed: Dosing) -> Scaling:
     if is_colour(header) or not (modality == "PT" or units in SUV_KINDS):
         return Scaling(meaning, found)
     dosing = typed.over(stated_dosing(header))
+    attributes = body_attributes(dosing) | {"Timing": stated_timing(planes, dosing)}
     try:
         conversion = suv_conversion(planes, units, dosing)
     except MedmeldError as reason:
-        return Scaling(replace(meaning, notes=(no_suv(reason),)), found, body_attributes(dosing))
+        return Scaling(replace(meaning, inference=Inference(no_suv=str(reason))), found, attributes)
     for (plane, calibration), factor in zip(found.items(), conversion.factors, strict=True):
         found[plane] = replace(calibration, slope=calibration.slope * factor, intercept=calibration.intercept * factor)
-    return Scaling(replace(meaning, units="SUV"), found, {**body_attributes(dosing), **conversion.attributes})
+    return Scaling(replace(meaning, units="SUV"), found, {**attributes, **conversion.attributes})
 
 
-def read_values(planes: Sequence[Plane], scaling: Scaling) -> tuple[np.ndarray, int]:
-    """The planes as `(slice, row, column)`, and how many padding voxels became background.
+def read_values(planes: Sequence[Plane], scaling: Scaling) -> tuple[np.ndarray, np.ndarray | None]:
+    """The planes as `(slice, row, column)`; and which voxels are not padding, if any is. Padding becomes background.
 
     Whole numbers stay in 16 bits if they fit, and everything else is float32.
     """
@@ -77,13 +78,15 @@ def read_values(planes: Sequence[Plane], scaling: Scaling) -> tuple[np.ndarray, 
     return _fill(planes, scaling, np.dtype(np.float32))
 
 
-def _fill(planes: Sequence[Plane], scaling: Scaling, dtype: np.dtype) -> tuple[np.ndarray, int]:
+def _fill(planes: Sequence[Plane], scaling: Scaling, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray | None]:
     rows, columns = planes[0].shape
     volume = np.empty((len(planes), rows, columns, *([3] if is_colour(planes[0].header) else [])), dtype)
     targets = dict(zip(planes, volume, strict=True))
 
-    def fill_from_file(share: list[Plane]) -> int:
-        instance, padded = share[0].instance, 0
+    paddings: dict[Plane, np.ndarray] = {}
+
+    def fill_from_file(share: list[Plane]) -> None:
+        instance = share[0].instance
         by_frame = grouped(share, lambda plane: plane.index)
         frames = read_frames(instance, [tiles[0].index for tiles in by_frame])
         for tiles in by_frame:
@@ -91,17 +94,26 @@ def _fill(planes: Sequence[Plane], scaling: Scaling, dtype: np.dtype) -> tuple[n
                 frame = next(frames)
             for plane in tiles:
                 top, left = plane.corner
-                padded += _rescale(frame[top : top + rows, left : left + columns], targets[plane], plane, scaling)
-        return padded
+                padded = _rescale(frame[top : top + rows, left : left + columns], targets[plane], plane, scaling)
+                if padded is not None and padded.any():
+                    paddings[plane] = np.packbits(padded, axis=1)
 
     files = grouped(sorted(planes, key=lambda plane: plane.index), lambda plane: plane.instance)
     # The frames of a single large file are shared between the threads too.
     step = -(-len(planes) // thread_count())
     shares = [file[start : start + step] for file in files for start in range(0, len(file), step)]
-    return volume, sum(thread_map(fill_from_file, shares, "Reading slices" if len(shares) > 100 else ""))
+    thread_map(fill_from_file, shares, "Reading slices" if len(shares) > 100 else "")
+    if not paddings:
+        return volume, None
+    covered = np.ones(volume.shape[:3], bool)
+    for plane, target in zip(planes, covered, strict=True):
+        if plane in paddings:
+            target[:] = np.unpackbits(~paddings[plane], axis=1, count=columns)
+    return volume, covered
 
 
-def _rescale(stored: np.ndarray, target: np.ndarray, plane: Plane, scaling: Scaling) -> int:
+def _rescale(stored: np.ndarray, target: np.ndarray, plane: Plane, scaling: Scaling) -> np.ndarray | None:
+    """Fill `target`, and return which of its pixels are padding."""
     calibration = scaling.calibrations[plane]
     slope, intercept = calibration.slope, calibration.intercept
     padding = _padding(stored, plane, scaling)
@@ -119,10 +131,9 @@ def _rescale(stored: np.ndarray, target: np.ndarray, plane: Plane, scaling: Scal
         target *= target.dtype.type(slope)
     if intercept:
         target += target.dtype.type(intercept)
-    if padding is None:
-        return 0
-    target[padding] = scaling.background
-    return int(np.count_nonzero(padding))
+    if padding is not None:
+        target[padding] = scaling.background
+    return padding
 
 
 def _padding(stored: np.ndarray, plane: Plane, scaling: Scaling) -> np.ndarray | None:

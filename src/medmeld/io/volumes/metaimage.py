@@ -10,6 +10,7 @@ from medmeld.core.geometry import LPS_RAS
 from medmeld.core.image import Image
 from medmeld.io import limits
 from medmeld.io.files import File, open_binary
+from medmeld.io.missing import with_missing_marked
 from medmeld.io.scan import Scan
 from medmeld.io.volumes.text_headers import data_file, header_lines, numbers, spelled, voxel_opener
 from medmeld.io.volumes.voxels import Layout, storable, volume_scan, write_voxels
@@ -87,11 +88,12 @@ def _affine(fields: dict[str, str], axes: int) -> np.ndarray:
 
 
 def write_metaimage(image: Image, path: Path) -> None:
+    image, stamp = with_missing_marked(image)
     data, affine = storable(image), LPS_RAS @ image.voxel_to_world
     fields = {
         "ObjectType": "Image",
         "NDims": 3,
-        "Comment": image.stamp,
+        "Comment": stamp,
         "BinaryData": True,
         "BinaryDataByteOrderMSB": False,
         "CompressedData": False,

@@ -15,6 +15,7 @@ from nibabel.spatialimages import HeaderDataError
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.io.files import GZIP_SIGNATURE, File, beside, open_binary
+from medmeld.io.missing import with_missing_marked
 from medmeld.io.scan import Scan
 from medmeld.io.volumes.regrid import is_orthogonal
 from medmeld.io.volumes.sidecar import stem_of
@@ -26,6 +27,7 @@ from medmeld.space.transforms import as_transform
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
 _SCANNER = 1
 _SPACES = {_SCANNER: "scanner", 2: "aligned", 3: "talairach", 4: "mni", 5: "template"}
+_LABEL_INTENTS = 1002, 1003  # LABEL and NEURONAME
 _MOST_EXTENSION_BYTES = 2**16
 _SAME_FORM_MM = 0.5  # at the far corner; a qform's float32 quaternion is this coarse near a half turn
 _CONFLICT = "Its qform and sform disagree. The sform is used; some viewers use the other."
@@ -68,6 +70,7 @@ def nifti_layout(header: Any, open_voxels: Callable[[], AbstractContextManager[B
         slope=slope or 1.0,
         intercept=intercept or 0.0,
         comment=header["descrip"].item().decode("latin-1"),
+        is_labels=int(header["intent_code"]) in _LABEL_INTENTS,
         notes=() if qform is None else (_CONFLICT,),
         space=Space(_SPACES.get(code, _SPACES[_SCANNER]), qform @ np.linalg.pinv(affine) if is_qform_in_itk else None),
     )
@@ -127,6 +130,7 @@ def _affines(header: Any) -> tuple[np.ndarray, Any]:
 
 
 def write_nifti(image: Image, path: Path) -> None:
+    image, stamp = with_missing_marked(image)
     data = storable(image)
     header = (Nifti1Header if max(image.shape) < 2**15 else Nifti2Header)(endianness="<")
     header.set_data_shape(image.shape)
@@ -139,7 +143,7 @@ def write_nifti(image: Image, path: Path) -> None:
     # A qform cannot hold shear, and must not claim to.
     header.set_qform(qform, qform_name if is_orthogonal(qform) else "unknown")
     header.set_data_offset(header.single_vox_offset)
-    header["descrip"] = image.stamp
+    header["descrip"] = stamp
     start = header.binaryblock.ljust(header.single_vox_offset, b"\0")
     if path.suffix.lower() == ".gz":
         write_voxels(path, data, packed=start)

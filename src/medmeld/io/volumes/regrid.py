@@ -45,4 +45,4 @@ def orthogonal(image: Image) -> Image:
 
     result = resample_onto(image, orthogonal_grid(image.geometry), keep_type=True)
     notes = (*image.notes, "Its grid was sheared, and is resampled to an orthogonal one.")
-    return replace(result, notes=notes, coverage=None)
+    return replace(result, notes=notes)

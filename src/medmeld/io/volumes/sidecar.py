@@ -4,16 +4,19 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import product
 from typing import Any, cast
 
 import numpy as np
 
-from medmeld.core.dosing import UNDATED, Dosing, typed_moment
+from medmeld.core.dosing import UNDATED, Dosing, nearest_at, time_of_day, typed_moment
 from medmeld.core.errors import MedmeldError
 from medmeld.io.files import File, beside, reading
-from medmeld.io.uptake import Conversion, becquerels, from_activity, unit_name
+from medmeld.io.uptake import Conversion, Timing, becquerels, from_activity, unit_name
+from medmeld.system.spreadsheet import read_table
 
 # A scan lies at most in subject, session and data type, below the dataset's root.
 _MOST_LEVELS = 4
@@ -22,6 +25,9 @@ _HALF_LIVES = {
     "F18": 6586.2, "C11": 1221.8, "O15": 122.24, "N13": 597.9, "GA68": 4062.6, "RB82": 75.5, "CU64": 45721.0,
     "ZR89": 282276.0, "I124": 360806.0,
 }  # fmt: skip
+_KILOGRAMS = {"": 1.0, "kg": 1.0, "kilogram": 1.0, "g": 1e-3, "gram": 1e-3, "lb": 0.45359237, "pound": 0.45359237}
+# Only tracers that decay within minutes are imaged in one short frame from the moment of their injection.
+_FLEETING_HALF_LIFE_S, _SHORT_FRAME_S, _AT_INJECTION_S = 900, 1800, 60
 _CONTRASTS = {"T1w": ("T1",), "T2w": ("T2",), "FLAIR": ("FLUID_ATTENUATED",), "PDw": ("PROTON_DENSITY",)}
 
 
@@ -53,14 +59,29 @@ def companions(file: File, extension: str) -> list[File]:
 def _folders_up_to_root(file: File) -> list[File]:
     """The folders from the file's own to its dataset's root; none if it is in no dataset."""
     folders, folder = [], file.absolute() if hasattr(file, "absolute") else file
-    for _ in range(_MOST_LEVELS * file.name.startswith("sub-")):
+    for _ in range(_MOST_LEVELS * file.name.startswith(("sub-", "tpl-", "atlas-", "space-"))):
         folders.append(folder := cast(File, folder.parent))
         if (folder / "dataset_description.json").is_file():
             return folders
-        if not re.match("sub-|ses-", folder.name) and len(folders) > 1:
+        if not re.match("sub-|ses-|tpl-|cohort-", folder.name) and len(folders) > 1:
             # Many datasets lack the description, but are laid out as if they had it.
-            return folders if folders[-2].name.startswith("sub-") else []
+            return folders if folders[-2].name.startswith(("sub-", "tpl-")) else folders[:1]
     return []
+
+
+def _listed_weights(file: File) -> Iterator[tuple[File, float]]:
+    """The kilograms in each table of the dataset that has the subject's weight: the session's first."""
+    entities = {word.partition("-")[0]: word for word in stem_of(file.name).split("_")}
+    tables = (f"{entities.get('sub')}_sessions", "session_id", "ses"), ("participants", "participant_id", "sub")
+    for (stem, key, entity), folder in product(tables, _folders_up_to_root(file)):
+        if not (table := folder / f"{stem}.tsv").is_file():
+            continue
+        described = [json.loads(each.read_bytes()) for each in companions(table, ".json")]
+        for _, row in read_table(table, [key], ("body_weight", "weight")):
+            for column in ("body_weight", "weight") if row[key] == entities.get(entity) else ():
+                unit = next((each[column].get("Units", "") for each in described[::-1] if column in each), "")
+                with suppress(ValueError, KeyError):
+                    yield table, float(row[column].replace(",", ".")) * _KILOGRAMS[unit.lower().removesuffix("s")]
 
 
 @dataclass(frozen=True)
@@ -77,7 +98,11 @@ class Sidecar:
             with reading(source):
                 content = json.loads(source.read_bytes())
             fields |= content if isinstance(content, dict) else {}
-        return cls(tuple(files), fields)
+        sidecar = cls(tuple(files), fields)
+        if sidecar.units and sidecar.number("BodyWeight", "PatientWeight") is None:
+            for table, weight in _listed_weights(file):
+                return cls((*files, table), fields | {"BodyWeight": weight})
+        return sidecar
 
     def text(self, key: str) -> str:
         value = self.fields.get(key)
@@ -143,30 +168,87 @@ class Sidecar:
         """
         if re.fullmatch(r"no(ne)?|nac|not?[ _-].*|uncorrected", self.text("AttenuationCorrection").lower()):
             raise MedmeldError("it is not corrected for attenuation")
-        zero = UNDATED
-        if dosing.injected:
-            if not self.text("TimeZero"):
-                raise MedmeldError("its sidecar has no TimeZero to set the time of injection against")
-            zero = typed_moment(self.text("TimeZero"))
-        start = self.number("InjectionStart")
+        # dcm2niix copies this from DICOM, and it needs no time at all.
+        if self.text("DecayCorrection").upper() == "ADMIN":
+            return from_activity(units, dosing, [UNDATED] * frames, lambda scan: scan)
+        zero, start = self._zero(dosing), self.number("InjectionStart")
+        clock = self._clock("RadiopharmaceuticalStartTime")
+        if dosing.injected and not zero:
+            raise MedmeldError("its sidecar has no TimeZero to set the time of injection against")
+        if not (dosing.injected or (clock and zero)) and self._lacks_uptake_time(dosing, frames):
+            raise MedmeldError(
+                "its one short frame starts at the injection, which is what converters write when they do not know "
+                "its time (--injected)"
+            )
 
         def injection(scan: datetime) -> datetime:
-            if dosing.injected or start is None:
-                return dosing.injection_before(scan, [])
-            return dosing.first_fitting(scan, [zero + timedelta(seconds=start)])
+            if dosing.injected or start is None or (clock and zero and not start):
+                return dosing.injection_before(scan, [clock] if clock and zero else [])
+            return dosing.first_fitting(scan, [(zero or UNDATED) + timedelta(seconds=start)])
 
-        return from_activity(units, dosing, list(self._moments(zero, dosing, frames)), injection)
+        return from_activity(units, dosing, list(self._moments(zero or UNDATED, dosing, frames)), injection)
+
+    def timing(self, dosing: Dosing) -> Timing:
+        """For an export, which has clock times only if the sidecar has one."""
+        zero, start, corrected_to = self._zero(dosing), self.number("InjectionStart"), self._corrected_to
+        injected = typed_moment(dosing.injected) if dosing.injected else self._clock("RadiopharmaceuticalStartTime")
+        if not injected and zero and start is not None and not self._lacks_uptake_time(dosing, 1):
+            injected = zero + timedelta(seconds=start)
+        is_admin = self.text("DecayCorrection").upper() == "ADMIN"
+        correction = "ADMIN" if is_admin else "NONE" if corrected_to is None else "START"
+        scanned = zero and zero + timedelta(seconds=0 if is_admin else corrected_to or 0)
+        return Timing(correction, dosing.dose_mbq, dosing.half_life_s, injected if zero else None, None, scanned)
+
+    def _clock(self, key: str) -> datetime | None:
+        """A time of day, which dcm2niix may leave as DICOM spells it."""
+        with suppress(MedmeldError):
+            return typed_moment(re.sub(r"^(\d\d)(\d\d)(\d\d)", r"\1:\2:\3", self.text(key)))
+        return None
+
+    def _zero(self, dosing: Dosing) -> datetime | None:
+        """The moment from which its times count: TimeZero, or else the start of the scan as dcm2niix has it."""
+        series, acquired = self._clock("SeriesTime"), self._clock("AcquisitionTime")
+        if zero := self._clock("TimeZero"):
+            return zero
+        # A series that was made later than its acquisition is a reconstruction, with a time of its own.
+        if series and not (acquired and nearest_at(time_of_day(series), acquired) > acquired):
+            return series
+        # The first slice may be of a later bed, or of the late part of a long scan. Its decay factor tells how late.
+        factor, seconds = self.number("DecayFactor") or 0, self.number("FrameDuration")
+        if acquired and factor > 1 and seconds and dosing.half_life_s and self.text("DecayCorrection") == "START":
+            decayed = timedelta(seconds=dosing.half_life_s * math.log2(factor))
+            return min(acquired, dosing.average_moment(acquired, seconds) - decayed)
+        return acquired
+
+    def _lacks_uptake_time(self, dosing: Dosing, frames: int) -> bool:
+        """Whether a static scan of a tracer that needs time to be taken up is said to start at its injection."""
+        start, injection = self.number("FrameTimesStart", "ScanStart"), self.number("InjectionStart")
+        is_fdg = re.search("fdg|glucose", self.text("TracerName") + self.text("Radiopharmaceutical"), re.IGNORECASE)
+        is_slow = bool(is_fdg) or (dosing.half_life_s or 0) > _FLEETING_HALF_LIFE_S
+        is_short = frames == 1 and sum(self.numbers("FrameDuration")) <= _SHORT_FRAME_S
+        return (
+            is_slow
+            and is_short
+            and start is not None
+            and injection is not None
+            and (abs(start - injection) < _AT_INJECTION_S)
+        )
+
+    @property
+    def _corrected_to(self) -> float | None:
+        """In seconds, if it is corrected for decay."""
+        time = self.number("ImageDecayCorrectionTime")
+        if str(self.fields.get("ImageDecayCorrected")).lower() == "true" and time is not None:
+            return time
+        return 0.0 if self.text("DecayCorrection").upper() == "START" else None
 
     def _moments(self, zero: datetime, dosing: Dosing, frames: int) -> Iterator[datetime]:
         """The moment whose activity each frame shows."""
-        is_corrected, time = (
-            str(self.fields.get("ImageDecayCorrected")).lower(),
-            self.number("ImageDecayCorrectionTime"),
-        )
+        stated = str(self.fields.get("ImageDecayCorrected", self.text("DecayCorrection"))).lower()
         starts, durations = self.numbers("FrameTimesStart"), self.durations(frames)
-        if is_corrected == "true" and time is not None:
+        if (time := self._corrected_to) is not None:
             yield from [zero + timedelta(seconds=time)] * frames
-        elif is_corrected == "false" and len(starts) == len(durations) == frames:
+        elif stated in ("false", "none") and len(starts) == len(durations) == frames:
             for start, seconds in zip(starts, durations, strict=True):
                 yield dosing.average_moment(zero + timedelta(seconds=start), seconds)
         else:

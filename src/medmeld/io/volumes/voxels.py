@@ -15,23 +15,34 @@ from isal import isal_zlib
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import Geometry
-from medmeld.core.image import LABELS, Image
+from medmeld.core.image import LABELS, Image, Inference
 from medmeld.io import limits
 from medmeld.io.colour import as_levels, over_black, without_idle_colour
 from medmeld.io.files import PIECE_BYTES, File, on_disk, read_exactly
-from medmeld.io.meaning import Meaning, may_be_scan, meaning_of, read_stamp, with_hounsfield, with_uptake
+from medmeld.io.meaning import (
+    Meaning,
+    is_named_as_labels,
+    may_be_scan,
+    meaning_of,
+    read_stamp,
+    with_hounsfield,
+    with_uptake,
+)
+from medmeld.io.missing import without_padding
 from medmeld.io.scan import Rank, Scan
-from medmeld.io.uptake import Conversion, body_attributes, bq_per_ml, no_suv
+from medmeld.io.uptake import Conversion, body_attributes, bq_per_ml
 from medmeld.io.volumes.regrid import is_orthogonal, orthogonal, orthogonal_grid
 from medmeld.io.volumes.sidecar import Sidecar
 from medmeld.io.volumes.template import SCANNER, Space, space_attributes
-from medmeld.space.labels import looks_like_labels
+from medmeld.space.labels import looks_like_labels, whole_numbers
 from medmeld.space.layout import turned_quickly
 from medmeld.system.progress import track
 from medmeld.system.threads import thread_count, thread_map
 
 _VOXELS_PER_SLAB = 2**22  # a thread's share of compressing
 _MOST_ANISOTROPY = 1e6  # a voxel's longest extent over its shortest, beyond which float32 loses one
+_MOST_ROUNDING_STEPS = 0.6  # half a step, and the rounding of the slope itself
+_LARGEST_ROUNDING_STEP = 0.25  # with a larger one, most values are that near a whole number
 # Deflate, with no name and no time, so that the same image always gives the same bytes.
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
 
@@ -43,6 +54,7 @@ class Layout:
     Attributes:
         open_voxels: Gives a stream that stands at the first voxel.
         colour: Whether the components or, if there is one, the volumes are colour channels. If not, they are frames.
+        is_labels: The header says that it is a label map.
     """
 
     open_voxels: Callable[[], AbstractContextManager[BinaryIO]]
@@ -53,6 +65,7 @@ class Layout:
     components: int = 1
     volumes: int = 1
     colour: bool = False
+    is_labels: bool = False
     slope: float = 1.0
     intercept: float = 0.0
     comment: str = ""
@@ -78,7 +91,7 @@ def volume_scan(file: File | None, layout: Layout, typed: Dosing = Dosing()) -> 
     if not is_known and not layout.colour:
         found = meaning_of(name, sidecar)
         meaning = replace(found, units=meaning.units or found.units, inverted=meaning.inverted)
-    is_guess = bool(meaning.notes) or not meaning.modality
+    is_guess = bool(meaning.inference.basis) or not meaning.modality
     meaning, conversion = _in_suv(meaning, sidecar, typed, frames) if not is_known else (meaning, Conversion(()))
     geometry = orthogonal_grid(Geometry(layout.shape, layout.affine))
     header = {**sidecar.sequence(name), **conversion.attributes, **space_attributes(layout.space, geometry.affine)}
@@ -90,13 +103,17 @@ def volume_scan(file: File | None, layout: Layout, typed: Dosing = Dosing()) -> 
             if conversion.factors:
                 data = np.multiply(data, conversion.factors[frame], dtype=np.float32)
             image = Image(data, layout.affine, meaning.modality, meaning.units, meaning.notes, meaning.inverted, header)
-            if not is_known:
+            image = without_padding(replace(image, inference=meaning.inference), meaning.missing)
+            is_called_labels = layout.is_labels or (is_named_as_labels(name) and not (meaning.modality or is_known))
+            if is_called_labels and not layout.colour and whole_numbers(data) is not None:
+                image = replace(image, modality=LABELS, units="", notes=(), inference=Inference())
+            elif not is_known:
                 image = with_hounsfield(image, is_guess=is_guess)
                 image = with_uptake(image) if may_be_scan(name) else image
-            is_unnamed = not (image.units or layout.colour or data.dtype.kind == "f")
+            is_unnamed = not (image.units or layout.colour)
             if is_unnamed and not is_orthogonal(layout.affine) and looks_like_labels(data):
                 # Straightening its grid must not mix the labels.
-                image = replace(image, modality=LABELS, notes=())
+                image = replace(image, modality=LABELS, notes=(), inference=Inference())
             yield orthogonal(replace(image, notes=layout.notes + image.notes))
 
     return Scan(
@@ -121,7 +138,7 @@ def _in_suv(meaning: Meaning, sidecar: Sidecar, typed: Dosing, frames: int) -> t
     if meaning.modality != "PT":
         return meaning, Conversion(())
     dosing = typed.over(sidecar.dosing)
-    body = Conversion((), body_attributes(dosing))
+    body = Conversion((), body_attributes(dosing) | {"Timing": sidecar.timing(dosing)})
     # BIDS has no name for SUV but its unit.
     if meaning.units == "g/ml" and sidecar.text("SUVType") in ("", "BW"):
         return replace(meaning, units="SUV"), body
@@ -130,7 +147,7 @@ def _in_suv(meaning: Meaning, sidecar: Sidecar, typed: Dosing, frames: int) -> t
     try:
         found = sidecar.suv_conversion(meaning.units, dosing, frames)
     except MedmeldError as reason:
-        return replace(meaning, notes=(*meaning.notes, no_suv(reason))), body
+        return replace(meaning, inference=meaning.inference._replace(no_suv=str(reason))), body
     return replace(meaning, units="SUV"), Conversion(found.factors, {**body.attributes, **found.attributes})
 
 
@@ -170,7 +187,15 @@ def _physical(block: np.ndarray, layout: Layout) -> np.ndarray:
     values = block.astype(np.float32, copy=False)
     values *= layout.slope
     values += layout.intercept
-    return values
+    return np.rint(values) if block.dtype.kind in "iu" and _were_whole(values, abs(layout.slope)) else values
+
+
+def _were_whole(values: np.ndarray, step: float) -> bool:
+    """nibabel and SPM spread a label map's floats over the stored range, which leaves each half a step off."""
+    # The middle plane rules out nearly every scan.
+    parts = values[len(values) // 2], values
+    is_near = (np.abs(part - np.rint(part)).max() < _MOST_ROUNDING_STEPS * step for part in parts)
+    return step < _LARGEST_ROUNDING_STEP and all(is_near)
 
 
 def storable(image: Image) -> np.ndarray:

@@ -1,0 +1,136 @@
+"""Outlines that were traced through the centres of a mask's outermost pixels, as OpenCV and so rt-utils do.
+
+The pixels on the line belong to the region (DICOM PS3.3 C.8.8.6.3), so such outlines are turned back into the mask.
+Each of their edges runs along a row, a column or a diagonal of its pixels.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from medmeld.io import limits
+from medmeld.regions.shapes import Contours, Mask
+from medmeld.regions.slabs import SAME_PLANE_MM, Slabs, Slices
+
+_ON_CENTRE_PIXELS = 0.05  # above the rounding of two decimals
+_DIRECTIONS_TRIED = 4  # along a row, down a column, and the two diagonals
+# With fewer rows and columns that hold a corner, a drawing of straight lines may lie on a grid by chance.
+_LEAST_LINES = 8
+
+
+def pixels_along(outlines: Sequence[np.ndarray], steps: np.ndarray, origins: np.ndarray) -> list[np.ndarray] | None:
+    """Each outline as the columns and rows of a grid from its origin; `None` unless they are traced on it."""
+    to_pixels, found = np.linalg.pinv(steps).T, []
+    for points, origin in zip(outlines, np.broadcast_to(origins, (len(outlines), len(steps))), strict=True):
+        places = (points - origin) @ to_pixels
+        pixels = places.round().astype(np.int32)
+        across, down = np.abs(_edges([pixels])).T
+        if np.abs(places - pixels).max() > _ON_CENTRE_PIXELS or ((across > 0) & (down > 0) & (across != down)).any():
+            return None
+        found.append(pixels)
+    return found
+
+
+def own_pixel(outlines: Sequence[np.ndarray], *, is_stated: bool) -> np.ndarray | None:
+    """`(2, 2)`: the steps of the grid that flat outlines were traced on, one a column, if they show it.
+
+    Unless it `is_stated` that they are traced, they must also be unlike what marching squares draws between pixels.
+    """
+    edges = _edges(outlines)
+    edges = edges[np.linalg.norm(edges, axis=1) > SAME_PLANE_MM / 10]
+    found = []
+    # Turned by 45 degrees, marching squares look traced. So without a statement only the patient's axes are tried.
+    for turn in _turns(edges) if is_stated else [np.eye(2)]:
+        steps = turn * _steps(np.abs(edges @ turn))
+        pixels = pixels_along(outlines, steps, outlines[0][0]) if steps.any(axis=0).all() else None
+        if pixels and (_shows_its_pixel(pixels) if is_stated else _is_plainly_traced(pixels)):
+            found.append(steps)
+    return max(found, key=lambda steps: abs(np.linalg.det(steps)), default=None)
+
+
+def on_slices(outlines: Sequence[np.ndarray], slices: Slices, images: Sequence[str], *, is_stated: bool) -> Mask | None:
+    """The mask of outlines in RAS+ millimetres that were traced on these slices, and name their `images`.
+
+    rt-utils 1.2 spaces all slices evenly above the first, and exchanges the two sides of a pixel. The images that its
+    outlines name, and their columns and rows, are right all the same.
+    """
+    places = {uid: level for level, uid in enumerate(slices.uids)}
+    if is_stated and len(places) == len(slices.origins) and all(image in places for image in images):
+        levels: np.ndarray | None = np.array([places[image] for image in images])
+    else:
+        levels = slices.levels(np.array([points[0] for points in outlines]))
+    if levels is None or max(np.ptp(points @ slices.normal) for points in outlines) > 2 * SAME_PLANE_MM:
+        return None
+    sides = np.linalg.norm(slices.steps, axis=0)
+    lowest = slices.origins[0 if np.cross(*slices.steps.T) @ slices.normal > 0 else -1]
+    readings = [(slices.steps, slices.origins[levels])]
+    if is_stated and slices.uids:
+        readings = [*product((slices.steps * sides[::-1] / sides, slices.steps), [lowest]), *readings]
+    pixels = next(filter(None, (pixels_along(outlines, *reading) for reading in readings)), None)
+    if pixels is None:
+        return None
+    # Under a tilted gantry, each slice starts a little to the side of the one below.
+    rise = slices.origins[-1] - slices.origins[0] if len(slices.origins) > 1 else slices.normal
+    rise = rise / (rise @ slices.normal)
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([slices.steps, rise, slices.origins[0] - rise * slices.heights[0]])
+    used, planes = np.unique(levels, return_inverse=True)
+    return filled(pixels, planes, affine, slices.slabs[used])
+
+
+def filled(pixels: Sequence[np.ndarray], planes: np.ndarray, affine: np.ndarray, slabs: Slabs) -> Mask:
+    """The pixels inside the outlines and on them. `affine` places a column, a row and a height in millimetres."""
+    import cv2
+
+    corners = np.concatenate(pixels)
+    first, size, count = corners.min(axis=0), np.ptp(corners, axis=0) + 1, len(slabs.lows)
+    limits.require_few_voxels(int(size[0]) * int(size[1]) * count)
+    pixels, heights = [line - first for line in pixels], np.arange(count)
+    inner = Contours.of(pixels, planes, heights, np.eye(4), Slabs.around(heights, 1))
+    k, j, i = np.ix_(*(np.arange(length, dtype=float) for length in (count, *size[::-1])))
+    voxels = inner.contains(i, j, k)
+    for line, plane in zip(pixels, planes, strict=True):
+        cv2.polylines(voxels[plane].view(np.uint8), [line], True, 1)
+    shifted = affine.copy()
+    shifted[:3, 3] += affine[:3, :2] @ first
+    return Mask(voxels.T, shifted, slabs=slabs)
+
+
+def _edges(outlines: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.diff(points, axis=0, append=points[:1]) for points in outlines])
+
+
+def _turns(edges: np.ndarray) -> Iterator[np.ndarray]:
+    """Rotations whose columns may be the grid's axes. A direction is best known from its longest edge."""
+    yield np.eye(2)
+    edges = edges[np.argsort(-np.linalg.norm(edges, axis=1))]
+    for _ in range(_DIRECTIONS_TRIED):
+        if len(edges):
+            x, y = edges[0] / np.linalg.norm(edges[0])
+            yield np.array([[x, -y], [y, x]])
+            edges = edges[np.abs(edges @ (-y, x)) > 4 * _ON_CENTRE_PIXELS * np.linalg.norm(edges, axis=1)]
+
+
+def _steps(lengths: np.ndarray) -> np.ndarray:
+    """Along each axis, the step that the shortest edge takes, as all the edges together give it; or 0."""
+    steps = np.zeros(2)
+    for axis, along in enumerate(lengths.T):
+        if len(along := along[along > _ON_CENTRE_PIXELS * lengths.max(axis=1)]):
+            first = along[along < 1.5 * along.min()].mean()
+            steps[axis] = along.sum() / (along / first).round().sum()
+    return steps
+
+
+def _shows_its_pixel(pixels: Sequence[np.ndarray]) -> bool:
+    """A box that is given by its four corners does not."""
+    edges = np.abs(_edges(pixels))
+    return bool((edges == 1).all(axis=1).any() or (edges.max() == 1 and max(map(len, pixels)) > 4))
+
+
+def _is_plainly_traced(pixels: Sequence[np.ndarray]) -> bool:
+    """Marching squares have their corners on a grid of half pixels, but only on its fields of one colour."""
+    corners = np.concatenate(pixels)
+    has_both_colours = np.ptp(corners.sum(axis=1) % 2) > 0
+    has_many_lines = min(len(np.unique(along)) for along in corners.T) >= _LEAST_LINES
+    return bool(has_both_colours and has_many_lines and (np.abs(_edges(pixels)) == 1).all(axis=1).any())
