@@ -87,7 +87,7 @@ def test_fuse_refuses_strange_regions_and_writes_nothing(study, command, attribu
 
 
 def test_info_lists_regions(study, command):
-    assert "RTSTRUCT  " + NAMES[1] in command("info", "rs").out
+    assert "RTSTRUCT  " + NAMES[1].replace("P0042", "(patient)") in command("info", "rs").out
     (found,) = json.loads(command("info", study, "--json").out)["regions"]
     assert [(each["name"], each["volume_ml"]) for each in found["regions"]] == [
         (NAMES[0], pytest.approx(0.384)),

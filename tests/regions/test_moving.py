@@ -40,15 +40,20 @@ def test_regions_travel_as_simpleitk_moves_their_mask_and_come_back(tmp_path, dr
         assert np.array_equal(*there.moved(transform, scan(), inverse=True).masks(scan()).values(), mask)
 
 
+def apart(first, second):
+    return 9.0
+
+
 def test_the_scan_that_regions_were_drawn_on_is_told_by_frame_or_grid_or_asked_for(drawn):
     elsewhere = replace(scan(), header={"FrameOfReferenceUID": "9.9"})
     shifted = Image(scan().data, AFFINE + np.eye(4, k=3) * 0.3 + np.eye(4, k=1) * (0, 0, 0, 0.7))
     labels = as_regions(Image(drawn.masks(scan())["a"], AFFINE))
-    assert drawn_on(drawn, {"anatomical": elsewhere, "other": scan()}, are_in_line=False) == "other"
-    assert drawn_on(labels, {"anatomical": shifted, "other": scan()}, are_in_line=False) == "other"
-    assert drawn_on(labels, {"anatomical": OTHER, "other": shifted}, are_in_line=False) == "other"
-    assert drawn_on(labels, {"anatomical": shifted, "other": shifted}, are_in_line=True) == "anatomical"
-    with pytest.raises(MedmeldError, match="--regions-on anatomical or other"):
-        drawn_on(labels, {"anatomical": shifted, "other": shifted}, are_in_line=False)
+    assert drawn_on(drawn, {"anatomical": elsewhere, "other": scan()}, apart) == "other"
+    assert drawn_on(labels, {"anatomical": shifted, "other": scan()}, apart) == "other"
+    assert drawn_on(labels, {"anatomical": OTHER, "other": shifted}, apart) == "other"
+    assert drawn_on(labels, {"anatomical": shifted, "other": shifted}, lambda *_: 0.1) == "anatomical"
+    for both in (shifted, scan()):
+        with pytest.raises(MedmeldError, match="--regions-on anatomical or other"):
+            drawn_on(labels, {"anatomical": both, "other": both}, apart)
     with pytest.raises(MedmeldError, match="none of the scans"):
-        drawn_on(drawn, {"anatomical": elsewhere, "other": elsewhere}, are_in_line=False)
+        drawn_on(drawn, {"anatomical": elsewhere, "other": elsewhere}, apart)

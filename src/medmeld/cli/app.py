@@ -7,13 +7,17 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, RepeatArgumentError
 
 from medmeld import __version__
 from medmeld.cli.console import message, progress_bars
 from medmeld.core.errors import MedmeldError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # about ten megabytes
+_ONE_TRANSFORM = (
+    "Give ANTs' 1Warp.nii.gz alone: the 0GenericAffine.mat beside it is applied too. Convert any others to one "
+    "field with antsApplyTransforms -o [field.nii.gz,1]."
+)
 _COMMANDS = {
     "demo": "Run everything on generated scans.",
     "fuse": "Register and fuse two scans.",
@@ -55,7 +59,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda text, *_, **__: message(f"Warning: {text}")
             return app(arguments, print_error=False, exit_on_error=False) or 0
     except CycloptsError as error:
-        message(f"Error: {error} See medmeld --help.")
+        is_transform = isinstance(error, RepeatArgumentError) and error.token.keyword == "--transform"
+        message(f"Error: {error} {_ONE_TRANSFORM if is_transform else 'See medmeld --help.'}")
         return 2
     except MedmeldError as error:
         message(f"Error: {error}")

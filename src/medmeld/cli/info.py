@@ -24,13 +24,19 @@ def info(path: Path, /, *, json: bool = False) -> None:
     from medmeld.io.scan import Rank, foremost
     from medmeld.regions.reading import holds_regions
 
+    path = path.expanduser()
     found = find_scans(path)
     scans = [scan for scan in found if scan.rank != Rank.REGIONS]
     first = foremost(scans) if scans else []
     default = first[0] if len(first) == 1 else None
+    # Other commands look into a folder's archives only if it holds no scan besides.
+    if path.is_dir() and any(path.rglob("*.[zZ][iI][pP]")):
+        known = {file for scan in found for file in scan.files}
+        found += [scan for scan in find_scans(path, in_every_zip=True) if known.isdisjoint(scan.files)]
+        scans = [scan for scan in found if scan.rank != Rank.REGIONS]
     # The scan that fuse would take is read in full, which shows damage that its header does not.
-    rows = [_describe(examined(scan) if scan is default else scan, scan is default) for scan in scans]
-    sets = [_describe_regions(scan) for scan in found if holds_regions(scan, is_alone=len(found) == 1)]
+    rows = [_describe(examined(scan) if scan is default else scan, path, scan is default) for scan in scans]
+    sets = [_describe_regions(scan, path) for scan in found if holds_regions(scan, is_alone=len(found) == 1)]
     if json:
         result_json({"format_version": FORMAT_VERSION, "scans": rows, "regions": sets})
     else:
@@ -40,9 +46,10 @@ def info(path: Path, /, *, json: bool = False) -> None:
         raise MedmeldError(f"No scan in {path} can be read as it is.")
 
 
-def _describe(scan: "Scan", is_default: bool) -> dict[str, Any]:
+def _describe(scan: "Scan", path: Path, is_default: bool) -> dict[str, Any]:
     return {
         "series": scan.label,
+        "path": scan.place_in(path),
         "description": scan.description,
         "uid": scan.uid,
         "modality": scan.modality,
@@ -57,14 +64,14 @@ def _describe(scan: "Scan", is_default: bool) -> dict[str, Any]:
     }
 
 
-def _describe_regions(scan: "Scan") -> dict[str, Any]:
+def _describe_regions(scan: "Scan", path: Path) -> dict[str, Any]:
     from medmeld.io.files import UnreadableError
     from medmeld.regions.reading import read_regions
 
     kind = scan.modality if scan.problem else "labels"
-    described = {"file": scan.file and scan.file.name, "kind": kind, "description": scan.description}
+    described = {"file": scan.place_in(path), "kind": kind, "description": scan.description}
     try:
-        regions = read_regions(scan)
+        regions = read_regions(scan).without_identifiers()
     except UnreadableError as error:
         return described | {"regions": [], "problem": error.cause}
     listed = [{"name": r.name, "volume_ml": r.shape.volume_ml if r.shape else 0.0, "note": r.note} for r in regions]
@@ -87,6 +94,7 @@ def _print_regions(sets: list[dict[str, Any]]) -> None:
 
 
 def _print_table(rows: list[dict[str, Any]]) -> None:
+    has_paths = len({row["path"] for row in rows}) > 1 and any(row["path"] != row["series"] for row in rows)
     cells = [
         (
             row["series"] + (" (default)" if row["default"] and len(rows) > 1 else ""),
@@ -95,11 +103,14 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
             " x ".join(f"{step:.3g}" for step in row["spacing"]),
             row["units"],
             row["description"],
+            *[row["path"]] * has_paths,
         )
         for row in rows
     ]
     if cells:
-        result_table(("Series", "Modality", "Size", "Spacing (mm)", "Units", "Description"), cells)
+        result_table(
+            ("Series", "Modality", "Size", "Spacing (mm)", "Units", "Description", *["Path"] * has_paths), cells
+        )
     for row in rows:
         for note in row["notes"]:
             result(f"Note on {row['series']}: {note}")

@@ -26,7 +26,7 @@ def segment(
 
     Args:
         mri: A head or a stripped brain: a DICOM folder, a volume or a picture.
-        output: The labels. Each tissue's probability is written beside them.
+        output: The labels. A volume's table of names, and each tissue's probability, are written beside them.
         weighting: The MRI's contrast. By default it is recognised.
         mask: A brain mask on the same grid. By default one is found.
         series: Which series of MRI: its number, description or UID.
@@ -37,6 +37,7 @@ def segment(
     from medmeld.io.save import check_format, save
     from medmeld.layers.loading import load
     from medmeld.system.outputs import beside, check_output, staged_together
+    from medmeld.system.spreadsheet import write_csv
     from medmeld.tissue import segment as tissue
 
     inputs = [mri, mask] if mask else [mri]
@@ -45,7 +46,8 @@ def segment(
     check_format(output, is_volume=image.is_volume)
     names = () if labels_only else ("csf", "grey-matter", "white-matter")
     paths = [output, *(beside(output, f".{name}.{'nii.gz' if image.is_volume else 'tif'}") for name in names)]
-    for path in paths[1:]:
+    tables = [beside(output, ".tsv")] * image.is_volume
+    for path in (*paths[1:], *tables):
         check_output(path, overwrite=overwrite, inputs=inputs)
     brain = load(mask) if mask else None
     try:
@@ -55,8 +57,10 @@ def segment(
             images = list(tissue.segment_tissues(image, weighting=weighting, mask=brain))
     except MedmeldError as error:
         raise MedmeldError(f"Cannot label {mri}. {error}") from error
-    with staged_together(paths, overwrite=overwrite) as drafts:
+    with staged_together([*paths, *tables], overwrite=overwrite) as drafts:
         for path, found in zip(paths, images, strict=True):
             save(found, drafts[path])
-    for path in paths:
+        for path in tables:
+            write_csv(drafts[path], ("index", "name"), enumerate(("CSF", "grey matter", "white matter"), 1), "\t")
+    for path in (*paths, *tables):
         result(path)

@@ -4,12 +4,24 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from medmeld import __version__
 from medmeld.cohort.case import Case
 from medmeld.core.errors import MedmeldError
 
+if TYPE_CHECKING:
+    from medmeld.layers.layer import Layer
+
+# What BIDS requires of a PET and stays true of it on another grid. A converter's other fields may name the patient.
+_CARRIED_ON = """
+    Manufacturer ManufacturersModelName TracerName TracerRadionuclide InjectedRadioactivity InjectedRadioactivityUnits
+    InjectedMass InjectedMassUnits SpecificRadioactivity SpecificRadioactivityUnits ModeOfAdministration
+    InfusionRadioactivity InfusionStart InfusionSpeed InfusionSpeedUnits InjectedVolume TimeZero ScanStart
+    InjectionStart InjectionEnd AcquisitionMode ImageDecayCorrected ImageDecayCorrectionTime AttenuationCorrection
+    ReconMethodName ReconMethodParameterLabels ReconMethodParameterUnits ReconMethodParameterValues ReconFilterType
+    ReconFilterSize
+"""
 _CONTRASTS = ("T1w", "T2w", "FLAIR", "PDw")  # in order of preference
 _NOT_MAGNITUDE = re.compile(r"_part-(phase|real|imag)_")
 
@@ -46,16 +58,36 @@ def derivative_names(case: Case, root: Path) -> dict[str, str]:
     }
 
 
-def write_sidecars(case: Case, root: Path, record: dict[str, Any], paths: dict[str, Path]) -> None:
+def write_sidecars(case: Case, root: Path, record: dict[str, Any], pet: "Layer", paths: dict[str, Path]) -> None:
     """Describe the two images. The fused image's sidecar is also its run record."""
     anatomical, other = (f"bids:raw:{path.relative_to(root).as_posix()}" for path in (case.anatomical, case.other))
     common = {"Sources": [anatomical, other], "SpatialReference": anatomical, "SkullStripped": False}
+    common |= _carried_on(case.other, pet)
     fused = {"Description": "PET fused with MRI: a picture, not a measurement.", **common, **record}
     registered = {"Description": "PET on the MRI's grid.", **common}
     if units := record["inputs"]["other"]["units"]:
         registered["Units"] = units
     _write_json(paths["record"], fused)
     _write_json(paths["sidecar"], registered)
+
+
+def _carried_on(source: Path, pet: "Layer") -> dict[str, Any]:
+    """The source's fields, with the times of the one frame that was made of those chosen."""
+    from medmeld.io.volumes.sidecar import Sidecar
+
+    sidecar = Sidecar.of(source)
+    fields = {key: sidecar.fields[key] for key in _CARRIED_ON.split() if key in sidecar.fields}
+    starts, durations = sidecar.numbers("FrameTimesStart"), sidecar.numbers("FrameDuration")
+    if pet.frames and len(starts) == len(durations) == len(pet.frames.scan.durations):
+        first, last = pet.frames.chosen[0], pet.frames.chosen[-1]
+        fields |= {
+            "FrameTimesStart": [starts[first]],
+            "FrameDuration": [starts[last] + durations[last] - starts[first]],
+        }
+    # To divide by the dose at the same moment is to correct to the injection.
+    if pet.image.units in ("SUV", "SUL") and "InjectionStart" in fields:
+        fields |= {"ImageDecayCorrected": True, "ImageDecayCorrectionTime": fields["InjectionStart"]}
+    return fields
 
 
 def describe_dataset(draft: Path, root: Path, output: Path) -> None:

@@ -9,12 +9,13 @@ from typing import Any
 from medmeld.cohort.case import Case
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
+from medmeld.layers.layer import ANATOMICAL, OTHER, VIA
 from medmeld.system.spreadsheet import read_table
 
 _PATH_COLUMNS = ("anatomical", "other")
 _REQUIRED_COLUMNS = ("id", *_PATH_COLUMNS)
 _OPTIONAL_PATH_COLUMNS = ("via", "transform", "regions")
-_OPTION_COLUMNS = ("anatomical_series", "other_series", *_OPTIONAL_PATH_COLUMNS)
+_OPTION_COLUMNS = ("anatomical_series", "other_series", "regions_on", *_OPTIONAL_PATH_COLUMNS)
 _NUMBER_COLUMNS = ("weight_kg", "height_cm", "dose_mbq")
 _DOSING_COLUMNS = (*_NUMBER_COLUMNS, "injected")
 _NOT_GIVEN = ("na", "n/a", "nan")  # as R, BIDS and NumPy write an empty cell
@@ -36,7 +37,7 @@ def read_manifest(path: Path) -> list[Case]:
         if not row["id"]:
             raise MedmeldError(f"{path}, line {line}, has no id. Give every case one.")
         row |= {column: "" for column in _OPTION_COLUMNS + _DOSING_COLUMNS if row[column].casefold() in _NOT_GIVEN}
-        case = _case(row, path, line)
+        case = _case(row | {"regions_on": row["regions_on"].casefold()}, path, line)
         if len(case.name.encode()) > _MOST_NAME_BYTES:
             raise MedmeldError(f"{path}, line {line}, has an id too long to name a folder. Shorten it.")
         first_line, first = cases.setdefault(case.name.casefold(), (line, case))
@@ -58,6 +59,10 @@ def _case(row: dict[str, str], manifest: Path, line: int) -> Case:
             problem = f"Line {line} of the manifest has no path under {column}. Fill it in."
         elif os.name != "nt" and re.match(r"[A-Za-z]:[\\/]|\\\\", row[column]):
             problem = f"{row[column]} is on a Windows drive. Give it relative to the manifest."
+    if row["regions_on"] not in ("", ANATOMICAL, OTHER, VIA):
+        problem = (
+            f"Line {line} of the manifest has {row['regions_on']!r} under regions_on. Write anatomical, other or via."
+        )
     name = _UNSAFE_IN_NAME.sub(_percent_encoded, unicodedata.normalize("NFC", row["id"]))
     paths = {column: _locate(row[column], manifest.absolute().parent) for column in path_columns}
     options = {column: paths.get(column, row[column]) for column in _OPTION_COLUMNS if row[column]}

@@ -122,7 +122,7 @@ def _fuse(task: Task, survey: _Survey) -> CaseResult:
         written = files_of_result(paths["fused"])
         written.registered.replace(paths["registered"])
         written.transform.replace(paths["transform"])
-        bids.write_sidecars(case, case.bids_root, record, paths)
+        bids.write_sidecars(case, case.bids_root, record, contents.layers[OTHER], paths)
     cautions = [str(caution.message) for caution in raised if caution.category is UserWarning]
     return CaseResult(case, Receipt(survey.fingerprint, digests_under(draft), names, record, cautions), draft=draft)
 

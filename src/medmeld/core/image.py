@@ -1,9 +1,10 @@
 """The one type that carries a scan through every stage."""
 
+import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -51,7 +52,8 @@ class SourceSeries:
     slices: tuple[Geometry, ...]
 
 
-class Inference(NamedTuple):
+@dataclass(frozen=True)
+class Inference:
     """What was concluded in reading a scan, beyond what its file states.
 
     Attributes:
@@ -95,7 +97,7 @@ class Image:
     header: Mapping[str, Any] = field(default_factory=dict)
     coverage: np.ndarray | None = None
     source: SourceSeries | None = None
-    inference: Inference = field(default=Inference())
+    inference: Inference = Inference()
 
     def __post_init__(self) -> None:
         code = str(self.modality or "").upper()
@@ -259,6 +261,17 @@ def _as_array(values: object, dtype: type | None = None) -> np.ndarray:
 def _may_be_channels(data: np.ndarray) -> bool:
     """Whether it may have channels first, or an opacity last."""
     return sorted(data.shape)[1] >= _LEAST_PICTURE_SIDE and (data.shape[0] in (2, 3, 4) or data.shape[2] in (2, 4))
+
+
+def digest(image: Image) -> str:
+    """SHA-256 of a scan's voxels and geometry, as loaded. Names and dates in its files play no part."""
+    data = image.data
+    summary = hashlib.sha256(f"{data.dtype.str}{data.shape}".encode())
+    summary.update((image.voxel_to_world.round(4) + 0.0).tobytes())
+    # The first axis varies fastest, as in the files, so that nothing is usually copied.
+    for plane in np.moveaxis(data, len(image.shape) - 1, 0):
+        summary.update(np.ascontiguousarray(plane.T).data)
+    return summary.hexdigest()
 
 
 def share_frame(first: Framed, second: Framed) -> bool:

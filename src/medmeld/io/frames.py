@@ -1,9 +1,11 @@
 """Reading the time points of a scan. Most scans have one."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import numpy as np
 
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
@@ -21,7 +23,11 @@ _RANGE = re.compile(r"(\d{1,9})(?:\s*(?:[-\N{EN DASH}]|\.\.|to)\s*(\d{1,9}))?")
 
 @dataclass(frozen=True)
 class Frames:
-    """Some time points of a scan, read one at a time as they are iterated over."""
+    """Some time points of a scan, read one at a time as they are iterated over.
+
+    Attributes:
+        poses: For each, the matrix to it from where the patient lay for longest, or `None`; empty until they are found.
+    """
 
     scan: Scan
     path: Path
@@ -29,6 +35,7 @@ class Frames:
     modality: str = ""
     dosing: Dosing = Dosing()
     lean_mass: bool = False
+    poses: Sequence[np.ndarray | None] = field(default=(), compare=False, repr=False)
 
     @property
     def durations(self) -> list[float]:

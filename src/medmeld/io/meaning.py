@@ -59,7 +59,7 @@ class Meaning:
     modality: str = ""
     units: str = ""
     inverted: bool = False
-    inference: Inference = field(default=Inference())
+    inference: Inference = field(default_factory=Inference)
     missing: int | None = None
 
     @property
@@ -159,7 +159,7 @@ def require_no_hidden_uptake(anatomical: Image, other: Image) -> None:
 def as_modality(image: Image, modality: str) -> Image:
     """`image` as what the user says it is, without what was guessed."""
     if image.modality == modality:
-        return _inferred(image, image.inference._replace(basis=""))
+        return _inferred(image, replace(image.inference, basis=""))
     named = _inferred(image, Inference(), modality=modality, units="" if image.modality else image.units)
     return with_hounsfield(named, is_guess=False) if named.is_volume else named
 

@@ -1,6 +1,7 @@
 """What headers say of a scan before its voxels are read, and the choice among several."""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -92,6 +93,11 @@ class Scan:
             f"It lacks about {self.missing_slices} slice(s). Export the series again, "
             "or interpolate across the gap with --fill-gaps (in Python, fill_gaps=True)."
         ) * bool(self.missing_slices)
+
+    def place_in(self, path: Path) -> str:
+        """Its file, or the folder or archive of its files, as seen from the `path` that it was found at."""
+        own = Path(str(self.file)) if self.file else Path(os.path.commonpath(self.files))
+        return own.relative_to(path).as_posix() if path in own.parents else own.name
 
     @property
     def size(self) -> str:

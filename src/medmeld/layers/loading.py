@@ -70,7 +70,7 @@ def read_scan(
 ) -> tuple[AddedScan, Frames | None]:
     """A scan for a study, which has yet to name it, and any CT beside it that was taken with it."""
     if isinstance(source, Frames):
-        return AddedScan(name="", image=one_image(source), frames=source, reading=options), None
+        return _added(source, options), None
     if isinstance(source, Image) or is_bare(source):
         image, modality = as_image(source), options.pop("modality", None)
         if image.is_volume and is_bare(source):
@@ -81,7 +81,12 @@ def read_scan(
             raise MedmeldError(f"An Image is already read, so it takes no {asked[0]}. Give its path instead.")
         return AddedScan(name="", image=as_modality(image, modality_code(modality)) if modality else image), None
     frames, ct = find_frames(source, is_anatomy=is_anatomy, **options)
-    return AddedScan(name="", image=one_image(frames), frames=frames, reading=options), ct
+    return _added(frames, options), ct
+
+
+def _added(frames: Frames, options: Reading) -> AddedScan:
+    frames = replace(frames, poses=_motion(frames))
+    return AddedScan(name="", image=one_image(frames), frames=frames, reading=options)
 
 
 def find_frames(
@@ -136,7 +141,7 @@ def one_image(frames: Frames) -> Image:
         (image,) = frames
         note = f"Frame {frames.chosen[0]} of frames 0 to {total - 1} is used."
         return replace(image, notes=(*image.notes, note)) if total > 1 else image
-    poses = _motion(frames)
+    poses = frames.poses or _motion(frames)
     mean = _weighted_mean(frames, poses)
     which = f"{count} frames" if count == total else f"frames {frames.chosen[0]} to {frames.chosen[-1]}"
     notes = [f"The mean of {which} is used{', weighted by duration' if np.ptp(frames.durations) else ''}."]
@@ -146,7 +151,7 @@ def one_image(frames: Frames) -> Image:
 
 
 def _motion(frames: Frames) -> list[np.ndarray | None]:
-    if not frames.scan.is_volume or min(frames.scan.shape) < _FEWEST_VOXELS_TO_ALIGN:
+    if len(frames.chosen) == 1 or not frames.scan.is_volume or min(frames.scan.shape) < _FEWEST_VOXELS_TO_ALIGN:
         return [None] * len(frames.chosen)
     from medmeld.registration.motion import frame_poses
 
@@ -158,11 +163,14 @@ def _motion(frames: Frames) -> list[np.ndarray | None]:
 
 
 def _weighted_mean(frames: Frames, poses: Sequence[np.ndarray | None]) -> Image:
-    """A voxel that a moved frame no longer covers takes the mean of the others."""
+    """A voxel that a frame lacks, or no longer covers once it is moved, takes the mean of the others."""
     total: Any = 0
     seconds: Any = 0
     for image, pose, duration in zip(frames, poses, np.array(frames.durations, np.float32), strict=True):
         aligned = image if pose is None else resample(image, image, pose, labels=False)
         weight = duration if aligned.coverage is None else duration * aligned.coverage
         total, seconds = total + np.multiply(aligned.data, weight, dtype=np.float32), seconds + weight
-    return replace(image, data=total / seconds)
+    if np.all(seconds):
+        return replace(image, data=total / seconds, coverage=None)
+    mean = np.divide(total, seconds, out=np.full_like(total, image.background), where=seconds > 0)
+    return replace(image, data=mean, coverage=seconds > 0)

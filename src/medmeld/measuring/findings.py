@@ -1,21 +1,17 @@
 """Regions on the layers of a study, and the numbers that its report and figures show."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.layers.layer import Layer
 from medmeld.measuring.statistics import Row, Threshold
 from medmeld.measuring.table import are_outside, measure_frames, with_alignment
-from medmeld.regions.placement import placed_on, reaches
-from medmeld.regions.region import Regions
+from medmeld.regions.placement import reaches
+from medmeld.regions.region import Regions, placed_on
 from medmeld.registration.alignment import Alignment
 from medmeld.space.transforms import Transform
-
-# A shorter ID or name would be found inside any label.
-_LEAST_IDENTIFIER_LETTERS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +55,8 @@ def drawn(regions: Regions, layer: str, scans: Mapping[str, Image], sha256: str 
     """Regions as they were read, checked to lie in the space of one of `scans`."""
     if layer not in scans:
         raise MedmeldError(f"There is no {layer} scan. Choose {' or '.join(scans)} for --regions-on (in Python, on=).")
-    placed = placed_on(_without_identifiers(regions, scans.values()), scans[layer], allow_different_patients=True)
-    return DrawnRegions(placed, layer, sha256)
+    placed = placed_on(regions, scans[layer], allow_different_patients=True)
+    return DrawnRegions(placed.without_identifiers(*(scan.header for scan in scans.values())), layer, sha256)
 
 
 def between(source: Layer, target: Layer) -> Transform:
@@ -100,15 +96,3 @@ def hottest_of(layer: Layer, reference: Layer) -> Findings | None:
     )
     (rows,) = measure_frames([layer.image], spots, Threshold())
     return Findings(spots.moved(layer.transform, reference.image), rows, layer.name, are_drawn=False) if rows else None
-
-
-def _without_identifiers(regions: Regions, scans: Iterable[Image]) -> Regions:
-    """Names go into the record and the report, and some planners put the patient's name or ID in them."""
-    headers = [regions.header, *(scan.header for scan in scans)]
-    words = {header.get("PatientID", "") for header in headers}
-    words |= {word for header in headers for word in re.split(r"[\^=]", header.get("PatientName", ""))}
-    if not (words := {word.strip() for word in words if len(word.strip()) >= _LEAST_IDENTIFIER_LETTERS}):
-        return regions
-    choices = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
-    pattern = re.compile(rf"(?<![^\W_])({choices})(?![^\W_])", re.IGNORECASE)
-    return replace(regions, regions=tuple(replace(r, name=pattern.sub("(patient)", r.name)) for r in regions))

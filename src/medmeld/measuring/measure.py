@@ -71,6 +71,6 @@ def _measure(
     target: Layer, regions: Regions, source: Layer, threshold: Threshold, reference: str | None, curves: bool
 ) -> Measurements:
     dynamic = target.frames if curves and target.frames and len(target.frames.chosen) > 1 else None
-    tables = measure_frames(dynamic or [target.image], regions, threshold, reference)
+    tables = measure_frames(dynamic or [target.image], regions, threshold, reference, dynamic.poses if dynamic else ())
     rows = as_curves(tables, dynamic.scan) if dynamic else tables[0]
     return Measurements(with_carrying(rows, source, target), target.image, regions, carrying(source, target))

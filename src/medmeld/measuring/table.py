@@ -1,7 +1,8 @@
 """A row of numbers for each region, and for each time point of a dynamic scan."""
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from dataclasses import replace
+from itertools import accumulate, zip_longest
 
 import numpy as np
 
@@ -30,15 +31,23 @@ _RATIOS = {"suvr": "mean", "suvr_max": "max", "suvr_peak": "peak"}
 
 
 def measure_frames(
-    frames: Iterable[Image], regions: Regions, threshold: Threshold, reference: str | None = None
+    frames: Iterable[Image],
+    regions: Regions,
+    threshold: Threshold,
+    reference: str | None = None,
+    poses: Sequence[np.ndarray | None] = (),
 ) -> list[list[Row]]:
-    """The rows of each time point. The regions lie in the scan's world."""
+    """The rows of each time point. The regions lie in the scan's world, and follow each frame's pose from there."""
     base = None if reference is None else regions.index(reference)
-    patches: list[Patch] = []
+    unmoved: list[Patch] = []
     tables = []
-    for scan in frames:
-        patches = patches or regions.patches(scan.geometry)
-        rows = _rows(scan, regions, patches, threshold)
+    for scan, pose in zip_longest(frames, poses):
+        if pose is None:
+            unmoved = unmoved or regions.patches(scan.geometry)
+            rows = _rows(scan, regions, unmoved, threshold)
+        else:
+            moved = replace(regions, transform=regions.transform.then(pose))
+            rows = _rows(scan, moved, moved.patches(scan.geometry), threshold)
         tables.append(rows if base is None else _with_ratios(rows, rows[base]))
     return tables
 

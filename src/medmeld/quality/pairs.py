@@ -98,12 +98,13 @@ class PairPaths:
     def _regions_on(self, anatomical: Image, other: Image, transform: "Transform | np.ndarray") -> "Regions | None":
         if not self.regions:
             return None
-        from medmeld.regions.placement import drawn_on, placed_on
+        from medmeld.regions.placement import drawn_on
         from medmeld.regions.reading import load_regions
+        from medmeld.regions.region import placed_on
 
         try:
             regions = load_regions(self.regions)
-            if drawn_on(regions, {"anatomical": anatomical, "other": other}, are_in_line=True) == "other":
+            if drawn_on(regions, {"anatomical": anatomical, "other": other}, lambda *_: 0.0) == "other":
                 return placed_on(regions, other).moved(transform, anatomical)
             return placed_on(regions, anatomical)
         except MedmeldError as error:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -85,8 +86,8 @@ def _provenance(region: Region) -> Provenance:
     by_name = re.match("|".join(_TARGETS), region.name)
     kind = known.kind or by_code or (by_name[0] if by_name else "")
     if known.type_code or kind not in _TARGETS:
-        return known._replace(kind=kind)
-    return known._replace(kind=kind, category_code=_TARGET_CATEGORY, type_code=_TARGETS[kind])
+        return replace(known, kind=kind)
+    return replace(known, kind=kind, category_code=_TARGET_CATEGORY, type_code=_TARGETS[kind])
 
 
 def _segmentation(regions: Regions, patches: Sequence[Patch], scan: Image, title: Title) -> Dataset:

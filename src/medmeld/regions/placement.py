@@ -1,25 +1,24 @@
 """Which scan's space regions lie in."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image, may_share_frame, share_frame
-from medmeld.regions.region import Regions, is_source, placed_on, require_patient
+from medmeld.regions.region import Regions, is_source, placed_on
 
-__all__ = ["placed_on", "require_patient"]
-
+_IN_LINE_MM = 0.5  # scans that are moved by less share a world, as far as any region can tell
 _COARSE_VOXELS = 32  # along each axis: enough to tell whether a region is in the scan at all
 
 
-def drawn_on(regions: Regions, scans: Mapping[str, Image], *, are_in_line: bool) -> str:
-    """Which of a run's scans the regions were drawn on.
+def drawn_on(regions: Regions, scans: Mapping[str, Image], apart_mm: Callable[[str, str], float]) -> str:
+    """Which of a study's scans the regions were drawn on.
 
     Args:
         regions: As they were read.
-        scans: By name, the anatomical one first.
-        are_in_line: The scans share one world, so that any would do.
+        scans: By name, the reference first.
+        apart_mm: How far alignment moves one scan against another. It is asked only where the choice is open.
     """
     names = [name for name, scan in scans.items() if may_share_frame(regions, scan)]
     if not names:
@@ -30,10 +29,10 @@ def drawn_on(regions: Regions, scans: Mapping[str, Image], *, are_in_line: bool)
     for shows in (share_frame, is_source, _has_grid):
         names = [name for name in names if shows(regions, scans[name])] or names
     names = [name for name in names if len(names) > 1 and reaches(regions, scans[name])] or names
-    if len(names) > 1 and not are_in_line and is_placed_on_trust(regions, scans[names[0]]):
+    if not share_frame(regions, scans[names[0]]) and any(apart_mm(names[0], name) >= _IN_LINE_MM for name in names[1:]):
         raise MedmeldError(
-            "Nothing shows which scan the regions were drawn on: they have no frame of reference, and a grid of their "
-            f"own. Say which with --regions-on {' or '.join(names)}."
+            "Nothing shows which scan the regions were drawn on: they have no frame of reference, and their grid fits "
+            f"one as well as another. Say which with --regions-on {' or '.join(names)} (in Python, on=)."
         )
     return names[0]
 

@@ -40,7 +40,9 @@ def find_regions(path: str | Path) -> Scan:
     """The one set of regions at a path, from headers alone."""
     scans = find_scans(path)
     with reading(Path(path)):
-        return _only(without_twins([scan for scan in scans if scan.rank == Rank.REGIONS]) or scans)
+        return _only(
+            without_twins([scan for scan in scans if scan.rank == Rank.REGIONS]) or scans, Path(path).expanduser()
+        )
 
 
 def is_named(scan: Scan) -> bool:
@@ -95,8 +97,8 @@ def without_twins(scans: list[Scan]) -> list[Scan]:
     return [scan for scan in scans if scan.modality == "SEG"] if is_own and is_pair else scans
 
 
-def _only(scans: Sequence[Scan]) -> Scan:
+def _only(scans: Sequence[Scan], path: Path) -> Scan:
     if len(scans) > 1:
-        names = ", ".join(scan.file.name if scan.file else f"series {scan.label}" for scan in scans[:10])
+        names = ", ".join(scan.place_in(path) if scan.file else f"series {scan.label}" for scan in scans[:10])
         raise MedmeldError(f"It holds {len(scans)} things that may be the regions ({names}). Give the one file.")
     return scans[0]

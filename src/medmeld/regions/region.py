@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -31,7 +31,8 @@ _MOST_NAME_LETTERS = 200  # three times what DICOM allows
 _MOST_NAMES_LISTED = 30  # in an error message
 
 
-class Provenance(NamedTuple):
+@dataclass(frozen=True)
+class Provenance:
     """What DICOM says of a region beside its shape. Each part is empty if unknown.
 
     Attributes:

@@ -16,7 +16,7 @@ from medmeld.core.geometry import LPS_RAS, Geometry, pose_matrix
 from medmeld.space.transforms import (
     Transform,
     as_transform,
-    field_domain,
+    export_grid,
     from_displacements,
     node_positions,
 )
@@ -29,6 +29,8 @@ _CLASS_NAME = re.compile(r"(\w+?)_(?:double|float)_(\d)_(\d)")
 # ITK skips this comment. It lets a transform be read back for any scan in the worlds that it was made in.
 _WORLDS_COMMENT = "#medmeld: from each sform to its qform:"
 _FIELD, _COMPOSITE = "DisplacementFieldTransform", "CompositeTransform"
+_INVERSE_FIELD = f"Inverse{_FIELD}"  # 3D Slicer's own class
+_FIELDS = _FIELD, _INVERSE_FIELD, f"GaussianSmoothingOnUpdate{_FIELD}", f"BSplineSmoothingOnUpdate{_FIELD}"
 
 
 class Entry(NamedTuple):
@@ -75,11 +77,30 @@ def _euler(parameters: np.ndarray, fixed: np.ndarray) -> np.ndarray:
 
 
 def _versor(parameters: np.ndarray, fixed: np.ndarray) -> np.ndarray:
-    """A turn, and for a similarity also its scale."""
     from scipy.spatial.transform import Rotation
 
     axis = parameters[:3]
-    return Rotation.from_quat([*axis, np.sqrt(max(0, 1 - axis @ axis))]).as_matrix() * parameters[6:].prod()
+    return Rotation.from_quat([*axis, np.sqrt(max(0, 1 - axis @ axis))]).as_matrix()
+
+
+def _quaternion(parameters: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    from scipy.spatial.transform import Rotation
+
+    # ITK does not normalise it, so its length scales.
+    return Rotation.from_quat(parameters[:4]).as_matrix() * (parameters[:4] @ parameters[:4])
+
+
+def _added_scale_and_skew(parameters: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """These two classes add their scale and skew to the turn's matrix, and do not multiply by them."""
+    matrix = _versor(parameters, fixed) + np.diag(parameters[6:9] - 1)
+    matrix[~np.eye(3, dtype=bool)] += parameters[9:] if len(parameters) > 9 else 0
+    return matrix
+
+
+def _composed_scale_and_skew(parameters: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    skew = np.eye(3)
+    skew[np.triu_indices(3, 1)] = parameters[9:]
+    return _versor(parameters, fixed) * parameters[6:9] @ skew
 
 
 def _matrix(parameters: np.ndarray, fixed: np.ndarray) -> np.ndarray:
@@ -91,10 +112,20 @@ _LINEAR: dict[str, tuple[int, int, Callable[[np.ndarray, np.ndarray], np.ndarray
     "AffineTransform": (12, 9, _matrix),
     "MatrixOffsetTransformBase": (12, 9, _matrix),
     "Rigid3DTransform": (12, 9, _matrix),
+    "ScalableAffineTransform": (12, 9, _matrix),
+    "FixedCenterOfRotationAffineTransform": (12, 9, _matrix),
+    "CenteredAffineTransform": (15, 12, _matrix),
     "Euler3DTransform": (6, 3, _euler),
+    "CenteredEuler3DTransform": (9, 6, _euler),
     "VersorRigid3DTransform": (6, 3, _versor),
     "VersorTransform": (3, 3, _versor),
-    "Similarity3DTransform": (7, 3, _versor),
+    "Similarity3DTransform": (7, 3, lambda parameters, fixed: _versor(parameters, fixed) * parameters[6]),
+    "ScaleVersor3DTransform": (9, 3, _added_scale_and_skew),
+    "ScaleSkewVersor3DTransform": (15, 3, _added_scale_and_skew),
+    "ComposeScaleSkewVersor3DTransform": (12, 3, _composed_scale_and_skew),
+    "QuaternionRigidTransform": (7, 4, _quaternion),
+    "ScaleTransform": (3, 3, lambda parameters, fixed: np.diag(parameters)),
+    "ScaleLogarithmicTransform": (3, 3, lambda parameters, fixed: np.diag(np.exp(parameters))),
     "TranslationTransform": (3, 0, lambda parameters, fixed: np.eye(3)),
     "IdentityTransform": (0, 0, lambda parameters, fixed: np.eye(3)),
 }
@@ -115,21 +146,22 @@ def _from_entry(entry: Entry) -> Transform:
     named = _CLASS_NAME.fullmatch(entry.name)
     if named and named.group(2, 3) != ("3", "3"):
         raise MedmeldError(f"It is a transform in {named[2]} dimensions. Give one in 3.")
-    if not named or named[1] not in (*_LINEAR, _FIELD):
+    if not named or named[1] not in (*_LINEAR, *_FIELDS):
         raise MedmeldError(
             f"It holds a {entry.name[:60]}, and medmeld reads rigid and affine transforms and displacement fields. "
-            "Convert it to a displacement field."
+            "Convert it to a displacement field: in 3D Slicer's Transforms module, or by antsApplyTransforms."
         )
     if not (np.isfinite(entry.parameters).all() and np.isfinite(entry.fixed).all()):
         raise MedmeldError("Some of its numbers are not finite. Save it again.")
-    if named[1] == _FIELD:
-        return _field(entry)
+    if named[1] in _FIELDS:
+        return _field(entry).inverse() if named[1] == _INVERSE_FIELD else _field(entry)
     count, shift_at, linear = _LINEAR[named[1]]
     _require_count(entry.parameters, count)
-    # A class without a centre or a translation has zeros there.
-    centre, shift = (np.append(numbers, np.zeros(3))[:3] for numbers in (entry.fixed, entry.parameters[shift_at:]))
+    # A centred class has its centre before its translation. One without either has zeros there.
+    stated = entry.parameters[shift_at - 3 :] if named[1].startswith("Centered") else entry.fixed
+    centre, shift = (np.append(numbers, np.zeros(3))[:3] for numbers in (stated, entry.parameters[shift_at:]))
     if count > 3:
-        _require_count(entry.fixed[:3], 3)
+        _require_count(stated[:3], 3)
     matrix = LPS_RAS @ pose_matrix(linear(entry.parameters, entry.fixed), centre, centre + shift) @ LPS_RAS
     try:
         return as_transform(matrix)
@@ -184,11 +216,11 @@ def parse_text(text: str) -> list[Entry]:
 def save_transform(transform: Transform, path: Path, worlds: Worlds = SAME_WORLDS, *, overwrite: bool = False) -> None:
     """Write ITK's text format, or for a name in .nii or .nii.gz a displacement field as an image.
 
-    A chain becomes one field, on the nodes of its first. That is exact where only matrices follow that field.
+    A chain becomes one field.
     """
     check_output(path, overwrite=overwrite)
     transform = worlds.to_itk(transform)
-    domain, is_image = field_domain(transform), path.name.lower().endswith((".nii", ".nii.gz"))
+    domain, is_image = export_grid(transform), path.name.lower().endswith((".nii", ".nii.gz"))
     if not is_image and path.suffix.lower() not in (".tfm", ".txt"):
         raise MedmeldError(f"Cannot write {path}: the name of a transform must end in .tfm, .txt, .nii or .nii.gz.")
     with staged(path) as draft:

@@ -9,6 +9,8 @@ import numpy as np
 from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import Geometry, apply_matrix, pose_matrix
 
+_EXPORT_ERROR_MM = 0.1  # a tenth of the finest usual voxel
+_MOST_REFINED_NODES = 2**22  # which are 100 MB as text
 _MOST_CONDITION = 1e6  # a matrix that flattens space more than this has no useful inverse
 
 
@@ -38,10 +40,10 @@ class Transform(ABC):
         matrices = [step.matrix for step in self.steps if isinstance(step, Affine)]
         return reduce(np.matmul, reversed(matrices), np.eye(4))
 
-    def then(self, other: "Transform") -> "Transform":
-        """This transform followed by `other`."""
+    def then(self, other: "Transform | np.ndarray") -> "Transform":
+        """This transform followed by another, or by a 4 x 4 matrix."""
         steps = list(self.steps)
-        for step in other.steps:
+        for step in as_transform(other).steps:
             if isinstance(step, Affine) and isinstance(steps[-1], Affine):
                 steps[-1] = Affine(step.matrix @ steps[-1].matrix)
             else:
@@ -153,6 +155,31 @@ def field_domain(transform: Transform) -> Geometry | None:
             return Geometry(step.geometry.shape, np.linalg.solve(before.matrix_part, step.geometry.affine))
         before = before.then(step)
     return None
+
+
+def export_grid(transform: Transform) -> Geometry | None:
+    """Orthogonal nodes, as every format requires, on which one field is the whole transform. `None` for a matrix.
+
+    Where only matrices follow a field, those are its own nodes. Any other chain gets as many as it needs.
+    """
+    if (grid := field_domain(transform)) is None:
+        return None
+    if not np.allclose(grid.directions.T @ grid.directions, np.eye(3), atol=1e-5):
+        left, _, right = np.linalg.svd(grid.directions)
+        square = Geometry(grid.shape, pose_matrix(left @ right * grid.spacing, np.zeros(3), grid.affine[:3, 3]))
+        corners = square.to_voxels(grid.corners)
+        grid = square.cropped(corners.min(axis=0), np.ceil(np.ptp(corners, axis=0)) + 1)
+    while 8 * grid.size <= _MOST_REFINED_NODES and _error_between_nodes(transform, grid) > _EXPORT_ERROR_MM:
+        grid = Geometry(tuple(2 * np.array(grid.shape) - 1), grid.affine * (0.5, 0.5, 0.5, 1))
+    return grid
+
+
+def _error_between_nodes(transform: Transform, grid: Geometry) -> float:
+    """At the middles of some cells, where a field's displacement is the mean of the eight corners'."""
+    cells = np.random.default_rng(0).integers(np.maximum(np.array(grid.shape) - 1, 1), size=(2000, 1, 3))
+    corners = grid.to_world(cells + np.argwhere(np.ones(np.minimum(grid.shape, 2))))
+    errors = transform.map_points(corners).mean(axis=1) - transform.map_points(corners.mean(axis=1))
+    return float(np.linalg.norm(errors, axis=1).max())
 
 
 def node_positions(geometry: Geometry) -> np.ndarray:

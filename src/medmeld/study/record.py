@@ -1,6 +1,5 @@
 """The run record: what is needed to repeat a run, and nothing that identifies a patient."""
 
-import hashlib
 import json
 import math
 from collections.abc import Mapping
@@ -19,17 +18,6 @@ from medmeld.report.contents import Contents
 
 FORMAT_VERSION = 3
 Record = dict[str, Any]
-
-
-def digest(image: Image) -> str:
-    """SHA-256 of a scan's voxels and geometry, as loaded. Names and dates in its files play no part."""
-    data = image.data
-    summary = hashlib.sha256(f"{data.dtype.str}{data.shape}".encode())
-    summary.update((image.voxel_to_world.round(4) + 0.0).tobytes())
-    # The first axis varies fastest, as in the files, so that nothing is usually copied.
-    for plane in np.moveaxis(data, len(image.shape) - 1, 0):
-        summary.update(np.ascontiguousarray(plane.T).data)
-    return summary.hexdigest()
 
 
 def make_record(contents: Contents) -> Record:

@@ -12,8 +12,8 @@ from medmeld.io.frames import choose_frames
 from medmeld.io.save import check_format, save
 from medmeld.io.scan import Scan, choose_scan
 from medmeld.layers.loading import load, one_image
-from medmeld.regions.placement import require_patient
 from medmeld.regions.reading import files_of, is_named, read_regions, without_twins
+from medmeld.regions.region import require_patient
 from medmeld.regions.saving import region_files, save_regions
 from medmeld.registration.resample import resample
 from medmeld.space.labels import is_label_map

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import Image
+from medmeld.core.image import Image, digest
 from medmeld.display.windows import SCALES
 from medmeld.layers.layer import AddedScan, Layer
 from medmeld.measuring.findings import DrawnRegions
 from medmeld.registration.register import place
 from medmeld.space.transforms import IDENTITY
-from medmeld.study.record import Record, digest, is_record, read_record
+from medmeld.study.record import Record, is_record, read_record
 from medmeld.study.saving import files_of_result
 from medmeld.study.store import Stored, read_store
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from medmeld.core.errors import MedmeldError
 from medmeld.io.save import check_dicom_folder, check_format, in_other_formats, save
+from medmeld.io.transforms import state_ends
 from medmeld.report.contents import Contents, Fusion
 from medmeld.study.record import make_record, write_record
 from medmeld.system.outputs import beside, check_output, staged_together
@@ -120,6 +121,7 @@ def _write_result(contents: Contents, fusion: Fusion, files: ResultFiles, drafts
     record, alignment = make_record(contents), contents.layers[fusion.above].alignment
     save(alignment.image, drafts[files.registered])
     alignment.save_transform(drafts[files.transform])
+    state_ends(drafts[files.transform], record)
     write_record(record, drafts[files.record])
     if files.measurements in drafts:
         write_rows(drafts[files.measurements], contents.rows)

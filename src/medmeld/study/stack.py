@@ -16,12 +16,11 @@ from medmeld.io.transforms import TransformSource
 from medmeld.layers.aligning import align
 from medmeld.layers.layer import OTHER, VIA, AddedScan, Layer, kind_of
 from medmeld.layers.loading import Reading, find_via, is_own_ct, read_scan
-from medmeld.measuring.findings import DrawnRegions, drawn
-from medmeld.regions.placement import drawn_on, require_patient
+from medmeld.measuring.findings import DrawnRegions, between, drawn
+from medmeld.regions.placement import drawn_on
 from medmeld.regions.reading import RegionSource, as_regions, files_of, find_regions, read_regions
-
-# Scans that were moved by less than this share a world, as far as any region can tell.
-_IN_LINE_MM = 0.5
+from medmeld.regions.region import require_patient
+from medmeld.space.transforms import mean_move_mm
 
 
 class Stack:
@@ -192,17 +191,13 @@ class Stack:
             require_patient(regions, scan)
         same = [each for each in self._regions if sha256 and each.sha256 == sha256]
         layer = layer or next((each.layer for each in same), None)
-        if not layer:
-            drawn_on(regions, self.scans, are_in_line=True)  # This refuses strange regions before anything is aligned.
-            try:
-                layer = drawn_on(regions, self.scans, are_in_line=False)
-            except MedmeldError:
-                if any(each.alignment.moved_mm >= _IN_LINE_MM for each in self.layers.values()):
-                    raise
-                layer = drawn_on(regions, self.scans, are_in_line=True)
+        layer = layer or drawn_on(regions, self.scans, self._apart_mm)
         kept = drawn(regions, layer, self.scans, sha256)
         self._regions = [*(each for each in self._regions if each not in same), kept]
         return kept
+
+    def _apart_mm(self, first: str, second: str) -> float:
+        return mean_move_mm(between(self[first], self[second]), self[first].image.geometry)
 
     def _leave_out(self, name: str, reason: str) -> None:
         del self._scans[name]

@@ -7,6 +7,7 @@ import json
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,11 +16,11 @@ from isal import igzip
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import Geometry
-from medmeld.core.image import Image
+from medmeld.core.image import Image, Inference
 from medmeld.io.files import reading
 from medmeld.layers.layer import Layer
 from medmeld.measuring.findings import DrawnRegions
-from medmeld.regions.region import Region, Regions
+from medmeld.regions.region import Provenance, Region, Regions
 from medmeld.regions.shapes import Contours, Mask
 from medmeld.regions.slabs import Slabs
 from medmeld.space.transforms import Affine, Chain, DisplacementField, Transform
@@ -31,6 +32,7 @@ _TYPES: dict[str, type] = {
     kind.__name__: kind
     for kind in (
         Image,
+        Inference,
         Geometry,
         Affine,
         DisplacementField,
@@ -38,6 +40,7 @@ _TYPES: dict[str, type] = {
         DrawnRegions,
         Regions,
         Region,
+        Provenance,
         Mask,
         Contours,
         Slabs,
@@ -56,8 +59,10 @@ def write_store(path: Path, layers: Mapping[str, Layer], regions: Sequence[Drawn
     contents = Stored(
         {name: replace(layer.image, header={}, source=None) for name, layer in layers.items()},
         {name: layer.transform for name, layer in layers.items()},
-        [replace(each, regions=Regions(each.regions.regions, transform=each.regions.transform)) for each in regions],
+        [replace(each, regions=_anonymous(each.regions)) for each in regions],
     )
+    # Scattered labels share one array, which is written once and read once.
+    names: dict[int, str] = {}
     with zipfile.ZipFile(path, "w") as archive:
 
         def encoded(value: Any) -> Any:
@@ -65,8 +70,10 @@ def write_store(path: Path, layers: Mapping[str, Layer], regions: Sequence[Drawn
                 return value.item()
             if is_dataclass(value):
                 return {"type": type(value).__name__, "fields": {f.name: getattr(value, f.name) for f in fields(value)}}
+            if id(value) in names:
+                return {"type": "array", "file": names[id(value)]}
             # A member that is given no date has one of 1980, so the same study always gives the same bytes.
-            name = f"{len(archive.filelist)}.npy.gz"
+            name = names[id(value)] = f"{len(archive.filelist)}.npy.gz"
             with (
                 archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member,
                 igzip.IGzipFile("", "wb", 1, member, mtime=0) as stream,
@@ -78,15 +85,23 @@ def write_store(path: Path, layers: Mapping[str, Layer], regions: Sequence[Drawn
         archive.writestr(zipfile.ZipInfo(_CONTENTS), text)
 
 
+def _anonymous(regions: Regions) -> Regions:
+    return Regions(tuple(replace(region, given_name="") for region in regions), transform=regions.transform)
+
+
 def read_store(path: Path) -> Stored:
     with reading(path), zipfile.ZipFile(path) as archive:
+
+        @cache
+        def array(name: str) -> np.ndarray:
+            with archive.open(name) as member, igzip.IGzipFile(fileobj=member) as stream:
+                return np.lib.format.read_array(stream)
 
         def decoded(entry: dict[str, Any]) -> Any:
             if not isinstance(entry.get("type"), str):
                 return entry
             if entry["type"] == "array":
-                with archive.open(entry["file"]) as member, igzip.IGzipFile(fileobj=member) as stream:
-                    return np.lib.format.read_array(stream)
+                return array(entry["file"])
             values = {key: tuple(value) if isinstance(value, list) else value for key, value in entry["fields"].items()}
             return _TYPES[entry["type"]](**values)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
 from medmeld.core.choices import Device, Settings, Weighting
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import Image, require_same_patient
+from medmeld.core.image import Image, digest, require_same_patient
 from medmeld.display.pair import Pair, Source, make_pair
 from medmeld.display.windows import WindowChoice
 from medmeld.io.sources import ImageSource, ScanSource, as_image
@@ -22,7 +22,7 @@ from medmeld.measuring.points import Point, parse_point
 from medmeld.measuring.statistics import Threshold
 from medmeld.regions.reading import RegionSource
 from medmeld.report.contents import Contents, Fusion
-from medmeld.study.record import Record, digest, how_read
+from medmeld.study.record import Record, how_read
 from medmeld.study.saving import Outputs, write_outputs
 from medmeld.study.stack import Stack
 

@@ -14,7 +14,7 @@ _SEPARATORS = ",;\t|"
 _MOST_BYTES = 50_000_000  # a manifest of about 250,000 cases
 _MOST_TITLE_LINES = 100  # above the header; a file with more is not a table
 _UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
-_REMARK = re.compile(r"#|totals?\b", re.IGNORECASE)
+_TOTAL = re.compile(r"totals?\b", re.IGNORECASE)
 
 
 def read_table(
@@ -34,8 +34,11 @@ def read_table(
             line, cells = start + reader.line_num, [cell.strip() for cell in cells]
             row = dict.fromkeys(columns, "")
             row.update((name, cell) for name, cell in zip(header, cells, strict=False) if name in row)
-            is_remark = cells and _REMARK.match(cells[0]) and not all(row[name] for name in required[1:])
-            if is_remark or not any(row.values()) or _column_names(cells) == header:
+            first = "".join(cells[:1])
+            # A table of labels may start with their colours, as in #ff0000.
+            is_comment = first.startswith("#") and header[0] not in ("color", "colour")
+            is_total = _TOTAL.match(first) and not all(row[name] for name in required[1:])
+            if is_comment or is_total or not any(row.values()) or _column_names(cells) == header:
                 continue
             if any("\n" in cell for cell in row.values()):
                 raise MedmeldError(f"{path} has a quotation mark that runs on to line {line}. Close or remove it.")

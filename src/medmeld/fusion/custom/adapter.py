@@ -1,5 +1,6 @@
 """Finding out, by trial, which channels and sizes a user's method takes, and giving it those."""
 
+import re
 import sysconfig
 import traceback
 import warnings
@@ -24,6 +25,9 @@ _MULTIPLES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 96, 160, 224)
 _FIXED_SIDES = (256, 224, 128, 512)
 # No overshoot of a scale from 0 to 1 reaches this, and nearly every 8-bit slice does.
 _LARGEST_LEVEL = 4
+# A filter's ringing goes a little below 0, at edges. A result from -1 to 1 has all its background far below.
+_LOWEST_LEVEL, _MOST_SHARE_BELOW = -0.25, 0.05
+_ANATOMICAL_NAME = re.compile(r"(?<![a-z])(mri?|anat[a-z]*)(?![a-z])", re.IGNORECASE)
 # Where the code lies that is not the user's.
 _LIBRARIES = (str(Path(__file__).parents[2]), *map(sysconfig.get_path, ("stdlib", "purelib")), "<frozen")
 
@@ -72,6 +76,11 @@ class Adapter:
             raise MedmeldError(
                 f"The method {self.name} returned values up to {fused.max():.0f}. "
                 "It is given values from 0 to 1, and must return that scale."
+            )
+        if np.mean(fused < _LOWEST_LEVEL) > _MOST_SHARE_BELOW:
+            raise MedmeldError(
+                f"The method {self.name} returned values down to {fused.min():.2g}. It is given values from 0 to 1, "
+                "and must return that scale: after a tanh, return (result + 1) / 2."
             )
         return like_other(fused, other)
 
@@ -130,6 +139,11 @@ class Adapter:
         if has_shape(*size) or has_shape(layout.other, *size):
             return fused.reshape(1, -1, *size)
         raise MedmeldError(f"it returned shape {fused.shape} for slices of {size}")
+
+
+def is_anatomical_second(names: Sequence[str]) -> bool:
+    """Whether the inputs are named like `pet, mri`."""
+    return [bool(_ANATOMICAL_NAME.search(name)) for name in names[:2]] == [False, True]
 
 
 def like_other(fused: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -2,10 +2,9 @@
 
 import hashlib
 import inspect
-import re
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -17,13 +16,12 @@ import numpy as np
 from medmeld.core.choices import Device, Settings
 from medmeld.core.errors import MedmeldError
 from medmeld.display.pair import Pair
-from medmeld.fusion.custom.adapter import Adapter, Channels
+from medmeld.fusion.custom.adapter import Adapter, Channels, is_anatomical_second
 from medmeld.fusion.method import Fuser, Method
 from medmeld.fusion.networks.inference import METHOD_KEY, OPEN_NETWORKS, open_session, version_of
 
 # Most published networks take luminance, so that is tried first.
 _LAYOUTS = [Channels(*channels, is_stacked) for channels in ((1, 1), (1, 3), (3, 3)) for is_stacked in (False, True)]
-_ANATOMICAL_NAME = re.compile(r"(?<![a-z])(mri?|anat[a-z]*)(?![a-z])", re.IGNORECASE)
 _ONNX_TYPES = {"tensor(float16)": np.float16, "tensor(double)": np.float64}
 
 
@@ -65,7 +63,7 @@ def _onnx_adapter(name: str, session: Any) -> Adapter:
     if not 1 <= len(inputs) <= 2 or any(len(each.shape) not in (0, 4) for each in inputs):
         found = ", ".join(f"{each.name} {each.shape}" for each in inputs)
         raise MedmeldError(f"{name} takes {found}. Export it with one or two inputs of four axes each.")
-    if _is_anatomical_second([each.name for each in inputs]):
+    if is_anatomical_second([each.name for each in inputs]):
         inputs = inputs[::-1]
     # A free length is a name or None. An unstated shape is empty.
     batch, *lengths = [length if isinstance(length, int) else 0 for length in inputs[0].shape or [None] * 4]
@@ -100,7 +98,7 @@ def from_module(module: Any, name: str) -> Method:
     example = next((each for each in module.parameters() if each.is_floating_point()), torch.zeros(0))
     order = 1
     with suppress(ValueError):  # a compiled module may have no signature
-        order = -1 if _is_anatomical_second(list(inspect.signature(module.forward).parameters)) else 1
+        order = -1 if is_anatomical_second(list(inspect.signature(module.forward).parameters)) else 1
 
     def call(*planes: np.ndarray) -> Any:
         # PyTorch shares one slice between the cores itself.
@@ -132,11 +130,6 @@ def weights_digest(module: Any) -> str:
     for tensor in filter(sys.modules["torch"].is_tensor, module.state_dict().values()):
         digest.update(tensor.to_dense().float().cpu().numpy().tobytes())
     return digest.hexdigest()
-
-
-def _is_anatomical_second(names: Sequence[str]) -> bool:
-    """Whether the inputs are named like `pet, mri`."""
-    return [bool(_ANATOMICAL_NAME.search(name)) for name in names[:2]] == [False, True]
 
 
 def _refuse_weights(name: str, settings: Settings) -> None:

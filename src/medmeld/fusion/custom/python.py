@@ -2,9 +2,10 @@
 
 import hashlib
 import importlib
+import inspect
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.fusion.custom.adapter import Adapter, Channels, describe
+from medmeld.fusion.custom.adapter import Adapter, Channels, describe, is_anatomical_second
 from medmeld.fusion.custom.networks import from_module, is_module, weights_digest
 from medmeld.fusion.method import Method
 
@@ -29,8 +30,13 @@ def from_callable(function: Callable[..., Any], name: str = "") -> Method:
     if is_module(function):
         return from_module(function, name)
 
+    order = 1
+    with suppress(ValueError, TypeError):  # a function in C may have no signature
+        order = -1 if is_anatomical_second(list(inspect.signature(function).parameters)) else 1
+
     def call(anatomical: np.ndarray, other: np.ndarray) -> Any:
-        return function(anatomical[0, 0], other[0, 0] if other.shape[1] == 1 else np.stack(list(other[0]), axis=2))
+        slices = anatomical[0, 0], other[0, 0] if other.shape[1] == 1 else np.stack(list(other[0]), axis=2)
+        return function(*slices[::order])
 
     adapter = Adapter(name, call, lambda is_colour: [_COLOUR, _LUMINANCE] if is_colour else [_LUMINANCE])
     return Method(name, "A user's own function", lambda pair, settings: adapter.prepare(pair))

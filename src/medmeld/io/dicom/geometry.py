@@ -105,7 +105,13 @@ def assemble(slices: Image, stacking: Stacking) -> Image:
     vectors = np.column_stack([np.interp(planes, levels, shift) for shift in shifts.T])
     to_slices = DisplacementField(vectors[None, None], Geometry((1, 1, len(planes)), np.eye(4)))
     in_voxels = Affine(stacking.geometry.affine).inverse().then(to_slices)
-    return resample_onto(replace(slices, affine=np.eye(4)), stacking.geometry, in_voxels, keep_type=True)
+    slices = replace(slices, affine=np.eye(4))
+    volume = resample_onto(replace(slices, coverage=None), stacking.geometry, in_voxels, keep_type=True)
+    if slices.coverage is None:
+        return volume
+    # A voxel that is mixed with padding was not measured either.
+    shares = resample_onto(Image(slices.coverage, np.eye(4)), stacking.geometry, in_voxels).data
+    return replace(volume, coverage=shares > 0.999)
 
 
 def own_grids(slices: Sequence[Plane], stacking: Stacking) -> tuple[Geometry, ...]:

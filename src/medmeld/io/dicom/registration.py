@@ -29,7 +29,7 @@ from medmeld.io.dicom.objects import (
 )
 from medmeld.io.files import quiet
 from medmeld.space.itk import FLIP_VECTORS, from_lps_field
-from medmeld.space.transforms import IDENTITY, Affine, Transform, as_transform, field_domain, node_positions
+from medmeld.space.transforms import IDENTITY, Affine, Transform, as_transform, export_grid, node_positions
 
 _MATRICES, _DEFORMATIONS = "RegistrationSequence", "DeformableRegistrationSequence"
 _MATRIX = "FrameOfReferenceTransformationMatrix"
@@ -46,7 +46,7 @@ class _Entry(NamedTuple):
 
 def write_registration(transform: Transform, fixed: Image, moving: Image, path: Path, title: Title) -> None:
     """Write where `moving` lies against `fixed`. The object joins the study and frame of reference of `fixed`."""
-    domain = field_domain(transform)
+    domain = export_grid(transform)
     kind = uid.DeformableSpatialRegistrationStorage if domain else uid.SpatialRegistrationStorage
     with quiet:
         dataset = new_series(kind, "REG", fixed.header, title)

@@ -147,7 +147,7 @@ def _in_suv(meaning: Meaning, sidecar: Sidecar, typed: Dosing, frames: int) -> t
     try:
         found = sidecar.suv_conversion(meaning.units, dosing, frames)
     except MedmeldError as reason:
-        return replace(meaning, inference=meaning.inference._replace(no_suv=str(reason))), body
+        return replace(meaning, inference=replace(meaning.inference, no_suv=str(reason))), body
     return replace(meaning, units="SUV"), Conversion(found.factors, {**body.attributes, **found.attributes})
 
 
@@ -187,15 +187,15 @@ def _physical(block: np.ndarray, layout: Layout) -> np.ndarray:
     values = block.astype(np.float32, copy=False)
     values *= layout.slope
     values += layout.intercept
-    return np.rint(values) if block.dtype.kind in "iu" and _were_whole(values, abs(layout.slope)) else values
+    return np.rint(values) if block.dtype.kind in "iu" and _were_labels(values, abs(layout.slope)) else values
 
 
-def _were_whole(values: np.ndarray, step: float) -> bool:
+def _were_labels(values: np.ndarray, step: float) -> bool:
     """nibabel and SPM spread a label map's floats over the stored range, which leaves each half a step off."""
     # The middle plane rules out nearly every scan.
     parts = values[len(values) // 2], values
     is_near = (np.abs(part - np.rint(part)).max() < _MOST_ROUNDING_STEPS * step for part in parts)
-    return step < _LARGEST_ROUNDING_STEP and all(is_near)
+    return step < _LARGEST_ROUNDING_STEP and all(is_near) and looks_like_labels(np.rint(values[..., 0].T))
 
 
 def storable(image: Image) -> np.ndarray:

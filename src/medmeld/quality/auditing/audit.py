@@ -212,8 +212,8 @@ def _fuse(fuser: Fuser, position: int, anatomical: np.ndarray, other: np.ndarray
 
 
 def _as_regions(source: "RegionSource | np.ndarray", scan: Image, allow_different_patients: bool) -> "Regions":
-    from medmeld.regions.placement import placed_on
     from medmeld.regions.reading import as_regions
+    from medmeld.regions.region import placed_on
 
     if isinstance(source, np.ndarray):
         if source.shape != scan.shape:

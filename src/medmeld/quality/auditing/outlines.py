@@ -9,8 +9,7 @@ from medmeld.display.pair import Pair
 from medmeld.quality.auditing.findings import Outline
 from medmeld.quality.auditing.lab import as_lab
 from medmeld.regions.patch import Patch
-from medmeld.regions.placement import placed_on
-from medmeld.regions.region import Regions
+from medmeld.regions.region import Regions, placed_on
 from medmeld.system.threads import thread_map
 
 _HIDDEN_BELOW = 1 / 3  # of the better scan's contrast, which leaves the faintest outline barely noticeable

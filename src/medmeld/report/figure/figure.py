@@ -122,8 +122,8 @@ def figure(
     )
     findings = []
     if regions is not None:
-        from medmeld.regions.placement import require_patient
         from medmeld.regions.reading import as_regions
+        from medmeld.regions.region import require_patient
 
         given, layer = as_regions(regions), AddedScan(name=ANATOMICAL, image=pair.anatomical.image).as_reference()
         if not allow_different_patients:
