@@ -91,7 +91,7 @@ def test_info_lists_regions(study, command):
     (found,) = json.loads(command("info", study, "--json").out)["regions"]
     assert [(each["name"], each["volume_ml"]) for each in found["regions"]] == [
         (NAMES[0], pytest.approx(0.384)),
-        (NAMES[1], pytest.approx(0.6)),
+        (NAMES[1].replace("P0042", "(patient)"), pytest.approx(0.6)),
     ]
 
 

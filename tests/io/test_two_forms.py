@@ -1,6 +1,8 @@
 """A NIfTI whose qform and sform disagree lies in one place here and may lie in another in ITK."""
 
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -56,7 +58,18 @@ def test_itks_own_transform_does_the_same_here(files, tmp_path, name):
     assert ours.coverage[INNER].all() and ours.data[INNER] == pytest.approx(in_itk(files, transform), abs=0.5)
 
 
-def test_a_transform_of_the_first_release_keeps_its_meaning(files, tmp_path):
+def test_another_programs_affine_with_no_centre_does_as_in_itk(files, tmp_path):
+    centred = sitk.Euler3DTransform(
+        sitk.CenteredTransformInitializer(*map(sitk.ReadImage, files), sitk.Euler3DTransform(), 0)
+    )
+    transform = sitk.AffineTransform(centred.GetMatrix(), centred.GetTranslation())
+    sitk.WriteTransform(transform, tmp_path / "a.tfm")
+    ours = resample(load(files[1]), load(files[0]), tmp_path / "a.tfm")
+    assert ours.coverage[INNER].all() and ours.data[INNER] == pytest.approx(in_itk(files, transform), abs=0.5)
+
+
+def test_a_transform_of_the_first_release_is_known_by_its_record_and_keeps_its_meaning(files, tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "fixtures/v1/run/fused.json", tmp_path / "a.json")
     (tmp_path / "a.tfm").write_text(
         "#Insight Transform File V1.0\n#Transform 0\nTransform: AffineTransform_double_3_3\n"
         "Parameters: 1.0 0.0 0.0 0.0 1.0 0.0 0.0 0.0 1.0 0.0 0.0 2.0\nFixedParameters: 0 0 0\n"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -28,24 +29,25 @@ def from_labels(labels: Image, names: Mapping[int, str] | None = None) -> Region
     """A region for each number but 0 in a volume. One without a name is called by its number."""
     names = names or {}
     masks = label_masks(labels)
-    return Regions(
-        tuple(Region(names.get(value, str(value)), mask, label=value) for value, mask in masks.items()), labels.header
-    )
+    regions = (Region(names.get(value, str(value)), mask, label=value) for value, mask in masks.items())
+    return Regions(tuple(regions), labels.header, grid=labels.geometry)
 
 
 def read_labels(scan: Scan) -> Regions:
     """The regions of a volume's file. Each of its frames is a layer, in which regions may overlap the others'."""
-    layers = scan.read(range(len(scan.durations)))
+    frames = scan.read(range(len(scan.durations)))
+    first = next(frames)
+    layers = chain([first], frames)
     if scan.file and (segments := list(_slicer_segments(scan.file))):
         masks = {number: label_masks(replace(layer, modality=LABELS)) for number, layer in enumerate(layers)}
         if any(layer not in masks for layer, _, _ in segments):
             raise ValueError("it names a layer that it lacks")
-        return Regions(tuple(replace(r, shape=masks[layer].get(value), label=value) for layer, value, r in segments))
+        regions = [replace(region, shape=masks[layer].get(value), label=value) for layer, value, region in segments]
+        return Regions(tuple(regions), grid=first.geometry)
     tables = name_tables(scan.file) if scan.file else []
     names = _read_names(tables[-1]) if tables else {}
     if len(scan.durations) == 1:
-        labels = next(layers)
-        named = from_labels(replace(labels, modality=LABELS) if names else labels, names)
+        named = from_labels(replace(first, modality=LABELS) if names else first, names)
         return replace(named, regions=tuple(replace(r, given_name=names.get(r.label or 0, "")) for r in named))
     regions = []
     for number, layer in enumerate(layers, 1):
@@ -53,7 +55,7 @@ def read_labels(scan: Scan) -> Regions:
         for value, mask in found.items():
             regions.append(Region(str(number) if len(found) == 1 else f"{number}.{value}", mask))
         limits.require_few_regions(len(regions))
-    return Regions(tuple(regions))
+    return Regions(tuple(regions), grid=first.geometry)
 
 
 def has_names(file: File) -> bool:

@@ -26,7 +26,7 @@ def drawn_on(regions: Regions, scans: Mapping[str, Image], apart_mm: Callable[[s
             "The regions were drawn in a frame of reference that none of the scans has. "
             "Give the regions of one of these scans, or bring them over with medmeld resample."
         )
-    for shows in (share_frame, is_source, _has_grid):
+    for shows in (share_frame, is_source, _has_whole_grid, _has_grid):
         names = [name for name in names if shows(regions, scans[name])] or names
     names = [name for name in names if len(names) > 1 and reaches(regions, scans[name])] or names
     if not share_frame(regions, scans[names[0]]) and any(apart_mm(names[0], name) >= _IN_LINE_MM for name in names[1:]):
@@ -40,6 +40,10 @@ def drawn_on(regions: Regions, scans: Mapping[str, Image], apart_mm: Callable[[s
 def is_placed_on_trust(regions: Regions, scan: Image) -> bool:
     """Whether nothing but their coordinates puts the regions in this scan's space."""
     return not (share_frame(regions, scan) or _has_grid(regions, scan))
+
+
+def _has_whole_grid(regions: Regions, scan: Image) -> bool:
+    return bool(regions.grid and regions.grid.matches(scan.geometry))
 
 
 def _has_grid(regions: Regions, scan: Image) -> bool:

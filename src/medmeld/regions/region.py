@@ -100,12 +100,14 @@ class Regions:
         header: The patient and frame of reference, as in `Image.header`.
         series_uid: The DICOM series that they were drawn on, if the file says.
         transform: From the world in which they were drawn to the one in which they now lie.
+        grid: That of the label volume that they were read from, or of the scan that they were moved onto.
     """
 
     regions: tuple[Region, ...]
     header: Mapping[str, Any] = field(default_factory=dict, repr=False)
     series_uid: str = field(default="", repr=False)
     transform: Transform = field(default=IDENTITY, repr=False)
+    grid: Geometry | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "regions", tuple(_named_apart(self.regions)))
@@ -165,7 +167,7 @@ class Regions:
         onto = as_image(onto)
         to_onto = transform_from(transform, onto, self, inverse=inverse).inverse()
         header = {**header_in_space_of(onto, self.header), "FrameOfReferenceUID": onto.frame_of_reference}
-        return replace(self, header=header, series_uid="", transform=self.transform.then(to_onto))
+        return replace(self, header=header, series_uid="", transform=self.transform.then(to_onto), grid=onto.geometry)
 
     def patches(self, grid: Geometry) -> list[Patch]:
         """Each region on a grid in their world."""
