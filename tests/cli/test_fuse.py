@@ -50,7 +50,7 @@ def test_a_run_on_volumes_keeps_the_scan_the_transform_and_the_record(command, h
     assert np.abs(SimpleITK.GetArrayFromImage(again) - SimpleITK.GetArrayFromImage(registered)).mean() < 0.01
 
     record = read_record(tmp_path / "fused.json")
-    assert (record["method"], record["colour_map"], record["inputs"]["other"]["units"]) == ("meld", "uptake", "SUV")
+    assert (record["method"], record["colour_map"], record["inputs"]["other"]["units"]) == ("meld", "brain", "SUV")
     assert phantom.error_mm(np.array(record["registration"]["transform"])) < 1.5
     assert "Jane" not in json.dumps(record)
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, strategies
 
 from medmeld import Image, MedmeldError, load
-from medmeld.display.colour_maps import DEFAULT_COLOUR_MAP, colour_table, luma
+from medmeld.display.colour_maps import colour_table, luma
 from medmeld.display.pair import finest_plane, make_pair
 from medmeld.display.window_choice import choose_window, full_scale
 from medmeld.display.windows import SCALES
@@ -112,8 +112,9 @@ def test_slices_are_the_finest_plane_and_axial_in_a_tie():
     assert finest_plane(volume(np.zeros((4, 1, 4)), (1, 1, 3))) == 1
 
 
-def test_the_default_colours_rise_in_brightness_from_black():
-    table = colour_table(DEFAULT_COLOUR_MAP)
+@pytest.mark.parametrize("name", ["trunk", "limb", "uptake"])
+def test_a_bodys_colours_rise_in_brightness_from_black(name):
+    table = colour_table(name)
     coloured = table[table.any(axis=1)]
     assert not table[: len(table) - len(coloured)].any()
     assert len(coloured) < len(table)

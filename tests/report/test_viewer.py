@@ -41,7 +41,7 @@ def test_the_second_scan_is_drawn_on_the_suv_scale(report, visit):
     tab = visit(report(ct, pet))
     tab.keyboard.press("c")
     tab.click(".modes [data-mode=other]")
-    expected = 255 * colourise(PRESETS["suv"].levels(np.array([1.25])), "uptake")[0]
+    expected = 255 * colourise(PRESETS["suv"].levels(np.array([1.25])), "limb")[0]
     assert colour_at(tab, "axial", (-24, -10)) == pytest.approx(expected, abs=4)
 
 

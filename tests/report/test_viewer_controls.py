@@ -40,7 +40,7 @@ def window_of(tab, name):
 
 
 def uptake_colour(value, window):
-    return 255 * colourise(window.levels(np.array([value])), "uptake")[0]
+    return 255 * colourise(window.levels(np.array([value])), "limb")[0]
 
 
 def test_presets_and_typed_windows_change_the_greys_at_once(tab):

@@ -74,6 +74,6 @@ def test_every_mode_draws_and_reads_in_firefox(firefox, usual_report):
     assert firefox.evaluate(READING) == "40 HU; 1.25 SUV; PET"
     shot = b64decode(firefox.send("browsingContext.captureScreenshot", context=firefox.context)["data"])
     shown = np.asarray(PIL.Image.open(io.BytesIO(shot)).convert("RGB")).astype(int)
-    assert (np.abs(shown - (118, 16, 42)).max(axis=2) < 8).mean() > 0.1  # the colour of SUV 1.25
+    assert (np.abs(shown - (103, 9, 87)).max(axis=2) < 8).mean() > 0.1  # the colour of SUV 1.25
     heard = [event.get("text") or event["request"]["url"] for event in firefox.events]
     assert set(heard) <= {usual_report.as_uri(), "data:,"}

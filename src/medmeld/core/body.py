@@ -18,6 +18,7 @@ Part = Literal["head", "body", "unknown"]
 _CELL_MM, _MOST_CELLS = 4.0, 400_000  # fine enough for an outline, and few enough to take milliseconds
 _SKIN_HU = -300  # between lung and fat
 _FAT_HU = -50
+_AIR_QUANTILE = 0.02
 _BULK_ML = 300  # less than a newborn's brain, and more than a bladder, the striata or most tumours
 _BULK_SHARE = 0.25  # of the field, if that is less
 _SKIN_SHARE = 0.2  # of the bulk's value: noise and scatter in the air stay below it
@@ -36,6 +37,7 @@ _LEAST_IN_AIR = 0.75  # a tight field of view may cut off the rest
 _LEAST_BRIGHTNESS = 0.3  # a limb that fades out of its coil narrows too, but only where it is dim
 
 _MOST_HEAD_ML, _MOST_HEAD_SECTION_MM2 = 7000, 42_000  # a large head with its neck, and a circle of 23 cm
+_TRUNK_WIDTH_MM, _TRUNK_LENGTH_MM = 250, 450  # wider than a thigh, or longer; a child is known by the second
 _THICKEST_SLAB_MM = 100  # a thinner scan could be a slab of a head
 _LEAST_END_SHARE = 0.2  # of the widest section, at each end of a body that runs through the scan
 _MOST_CUT_SIDES = 0.3  # of the sides of a limb's scan; the other leg may touch one
@@ -58,6 +60,7 @@ class Body:
         grid: Cells of about 4 mm, in sections from the feet to the head.
         centre: In RAS+ millimetres: the middle of a head's dome, or else of the mask.
         is_limb: Whether the body runs through the scan from end to end, with air nearly all around it.
+        has_trunk: Whether the body in view is as wide or as long as a trunk, and so may hold its organs.
     """
 
     part: Part
@@ -65,6 +68,7 @@ class Body:
     grid: Geometry
     centre: np.ndarray
     is_limb: bool = False
+    has_trunk: bool = False
 
     @property
     def is_head(self) -> bool:
@@ -110,10 +114,10 @@ class _Dome(NamedTuple):
 def find_body(scan: Image) -> Body:
     """Outline the body in a scan of any modality, and tell what part it is. This takes about 10 ms."""
     is_ct = is_in_hounsfield_units(scan)
-    has_skull = is_ct and _is_mostly_cranium(scan)
     if not scan.is_volume:
-        return Body("head" if has_skull else "unknown", np.ones((1, 1, 1), bool), scan.geometry, scan.geometry.centre)
-    values, grid = _sections(scan)
+        part: Part = "head" if is_ct and _is_mostly_cranium(scan) else "unknown"
+        return Body(part, np.ones(scan.geometry.shape, bool), scan.geometry, scan.geometry.centre)
+    values, grid = in_cells(scan)
     levels = _levels(values, grid, is_ct)
     mask, largest = _outline(levels > _SKIN_SHARE)
     if not mask.any():
@@ -125,7 +129,7 @@ def find_body(scan: Image) -> Body:
         return Body("head", mask, grid, dome.centre)
     centre = grid.to_world(np.argwhere(mask).mean(axis=0))
     is_named = str(scan.header.get("BodyPartExamined", "")).strip().upper() in _HEAD_NAMES
-    if has_skull or (is_named and not is_too_large):
+    if not is_too_large and (is_named or (is_ct and _is_mostly_cranium(scan))):
         return Body("head", mask, grid, centre)
     is_slab = (grid.spacing * grid.shape).min() < _THICKEST_SLAB_MM
     may_be_head = dome is not None and dome.may_be_cranial
@@ -135,7 +139,9 @@ def find_body(scan: Image) -> Body:
     is_too_wide = np.median(areas) > _MOST_HEAD_SECTION_MM2
     # A CT would have shown its skull.
     is_body = is_too_large or is_too_wide or runs_through or (is_ct and not may_be_head)
-    return Body("body" if is_body else "unknown", mask, grid, centre, is_limb)
+    widths = [largest.any(axis=3 - axis).sum(axis=1) * grid.spacing[axis] for axis in (1, 2)]
+    has_trunk = np.max(widths) >= _TRUNK_WIDTH_MM or np.count_nonzero(areas) * grid.spacing[0] >= _TRUNK_LENGTH_MM
+    return Body("body" if is_body else "unknown", mask, grid, centre, is_limb, bool(has_trunk))
 
 
 def is_in_hounsfield_units(scan: Image) -> bool:
@@ -145,7 +151,7 @@ def is_in_hounsfield_units(scan: Image) -> bool:
     return bool((scan.data[::2, ::2] <= _FAT_HU).any())
 
 
-def _sections(scan: Image) -> tuple[np.ndarray, Geometry]:
+def in_cells(scan: Image) -> tuple[np.ndarray, Geometry]:
     """The scan in coarse cells, each the mean of a few of its voxels, with the axis from feet to head first."""
     whole = scan.geometry
     cell_mm = max(_CELL_MM, (whole.size * whole.voxel_volume / _MOST_CELLS) ** (1 / 3))
@@ -164,12 +170,16 @@ def _sections(scan: Image) -> tuple[np.ndarray, Geometry]:
     return np.ascontiguousarray(values), grid
 
 
+def bulk_value(values: np.ndarray, grid: Geometry) -> float:
+    """The value that a large organ's worth of voxels exceed, which no hot spot is large enough to move."""
+    return float(np.quantile(values, 1 - min(_BULK_SHARE, 1000 * _BULK_ML / (grid.size * grid.voxel_volume))))
+
+
 def _levels(values: np.ndarray, grid: Geometry, is_ct: bool) -> np.ndarray:
     """Values on a scale on which air is 0, and the bulk of the body reaches about 1."""
     if is_ct:
         return (values > _SKIN_HU).astype(np.float32)
-    share = min(_BULK_SHARE, 1000 * _BULK_ML / (grid.size * grid.voxel_volume))
-    air, bulk = np.quantile(values, [0.02, 1 - share])
+    air, bulk = np.quantile(values, _AIR_QUANTILE), bulk_value(values, grid)
     return (values - air) / (bulk - air) if bulk > air else np.zeros_like(values)
 
 

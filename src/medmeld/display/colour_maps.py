@@ -5,13 +5,12 @@ from functools import cache
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.display.windows import PRESETS
+from medmeld.display.windows import PRESETS, Window
 
-DEFAULT_COLOUR_MAP = "uptake"
 LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)
 _STEPS = 1024  # colours in a table: four to a grey level, so that none shows as a band
 _LEVELS = np.linspace(0, 1, _STEPS)
-# The default colours, by SUV. Resting tissue is nearly grey, and none is blue or violet, which would glow on fat.
+# By SUV. These were the only colours of earlier releases, whose records name them.
 _UPTAKE_COLOURS = {
     0.15: (0, 0, 0),
     0.3: (7, 6, 6),
@@ -26,6 +25,56 @@ _UPTAKE_COLOURS = {
     15: (255, 246, 0),
     21: (255, 255, 90),
     30: (255, 255, 190),
+}
+# By SUV. Colour comes in slowly, so that the liver and the blood, near 2, do not draw the eye from a tumour.
+_TRUNK_COLOURS = {
+    0.15: (0, 0, 0),
+    0.3: (9, 8, 8),
+    0.55: (28, 23, 25),
+    0.8: (41, 30, 37),
+    1.3: (62, 31, 52),
+    2: (86, 32, 62),
+    2.5: (112, 32, 62),
+    3: (158, 36, 58),
+    4.5: (224, 84, 26),
+    7: (246, 152, 6),
+    10: (253, 200, 0),
+    15: (255, 248, 0),
+    21: (255, 255, 90),
+    30: (255, 255, 190),
+}
+# A limb has no such organ, and a sarcoma may be no hotter than the liver. So the same hues come in sooner.
+_LIMB_COLOURS = _TRUNK_COLOURS | {
+    0.3: (15, 14, 8),
+    0.55: (48, 31, 25),
+    0.8: (56, 28, 56),
+    1.3: (108, 7, 90),
+    2: (178, 0, 78),
+    2.5: (202, 24, 66),
+    3: (212, 44, 48),
+    4.5: (226, 92, 21),
+}
+# In shares of the uptake of healthy cortex. The scalp lies below a third, and only a lesion above red.
+BRAIN_RED, BRAIN_TOP = 1.2, 1.65
+_BRAIN_COLOURS = {
+    0.1: (0, 0, 0),
+    0.36: (27, 28, 36),
+    0.45: (30, 42, 116),
+    0.54: (22, 72, 188),
+    0.64: (0, 126, 160),
+    0.77: (0, 150, 30),
+    0.92: (158, 150, 0),
+    1.05: (208, 98, 0),
+    BRAIN_RED: (222, 22, 18),
+    1.42: (230, 30, 180),
+    BRAIN_TOP: (255, 180, 255),
+}
+# Each of our own maps, with the scale that its colours were chosen for.
+OWN_MAPS = {
+    "brain": (_BRAIN_COLOURS, Window(0, BRAIN_TOP)),
+    "trunk": (_TRUNK_COLOURS, PRESETS["suv"]),
+    "limb": (_LIMB_COLOURS, PRESETS["suv"]),
+    "uptake": (_UPTAKE_COLOURS, PRESETS["suv"]),
 }
 _FADE = 0.05  # of the window, over which any other map fades in from black
 _SIGNED_FADE = (0.02, 0.4)  # the same, in shares of the way from zero to either end of a signed window
@@ -70,15 +119,15 @@ def luma(rgb: np.ndarray) -> np.ndarray:
 
 
 def _colours(name: str) -> np.ndarray:
-    if name == DEFAULT_COLOUR_MAP:
-        stops = PRESETS["suv"].levels(np.array(list(_UPTAKE_COLOURS)))
-        colours = np.array(list(_UPTAKE_COLOURS.values())) / 255
+    if name in OWN_MAPS:
+        by_value, scale = OWN_MAPS[name]
+        stops, colours = scale.levels(np.array(list(by_value))), np.array(list(by_value.values())) / 255
     else:
         import matplotlib
 
         if name not in matplotlib.colormaps:
             raise MedmeldError(
-                f"No colour map is called {name!r}. Use {DEFAULT_COLOUR_MAP} or one of Matplotlib's, such as inferno."
+                f"No colour map is called {name!r}. Use {', '.join(OWN_MAPS)} or one of Matplotlib's, such as inferno."
             )
         stops = np.linspace(0, 1, 256)
         colours = matplotlib.colormaps[name](stops)[:, :3]

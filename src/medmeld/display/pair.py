@@ -8,9 +8,11 @@ from typing import TypedDict
 
 import numpy as np
 
+from medmeld.core.body import find_body
 from medmeld.core.geometry import Geometry
 from medmeld.core.image import Image, require_same_grid
-from medmeld.display.colour_maps import DEFAULT_COLOUR_MAP, colour_planes, colourise, luma
+from medmeld.display.brain_window import brain_window
+from medmeld.display.colour_maps import OWN_MAPS, colour_planes, colourise, luma
 from medmeld.display.window_choice import choose_coloured_window, choose_window, full_scale, signed_window
 from medmeld.display.windows import SignedWindow, Window, WindowChoice
 from medmeld.io.meaning import require_no_hidden_uptake
@@ -35,6 +37,7 @@ class Source:
     """One scan as it is shown. `source[index]` gives slices as float32 from 0 to 1, grey or RGB.
 
     One that `is_bare` came as an array, and so has no window of its own. A study's layer has a `title`.
+    A tracer in the brain has a `brain_window`, which it gets by default.
     """
 
     image: Image
@@ -44,6 +47,7 @@ class Source:
     as_grey: bool = False
     is_bare: bool = False
     title: str = ""
+    brain_window: Window | None = None
 
     @property
     def is_colour(self) -> bool:
@@ -77,7 +81,9 @@ class Source:
 
     def as_usual(self) -> "Source":
         """The same scan under the window that it gets by default."""
-        return self if self.is_bare else replace(self, window=choose_coloured_window(self.image, None, self.colour_map))
+        if self.is_bare:
+            return self
+        return replace(self, window=self.brain_window or choose_coloured_window(self.image, None, self.colour_map))
 
     def paint(self, levels: np.ndarray) -> np.ndarray:
         return colourise(levels, self.colour_map, isinstance(self.window, SignedWindow)) if self.colour_map else levels
@@ -155,25 +161,37 @@ def make_pair(
     if anatomical_window is None and first_is_bare:
         anatomical_window = full_scale(first.data)
     window = choose_window(first, anatomical_window)
-    colour_map = choose_colour_map(second, colour_map)
+    colour_map, for_brain = _choose_colours(first, second, colour_map, other_window)
     if other_window is None and second_is_bare:
         # Values up to 7 are a dim slice beside an 8-bit picture, but a scale of their own beside anything else.
         is_8_bit = window == (0, 255) or second.is_colour
         signed = signed_window(second, colour_map) if colour_map else None
         other_window = signed or full_scale(second.data, least_bits=8 if is_8_bit else 1)
     axis = finest_plane(first)
-    shown = Source(
-        second, choose_coloured_window(second, other_window, colour_map), axis, colour_map, is_bare=second_is_bare
-    )
+    other_window = choose_coloured_window(second, for_brain if other_window is None else other_window, colour_map)
+    shown = Source(second, other_window, axis, colour_map, is_bare=second_is_bare, brain_window=for_brain)
     wants_two_tones = first.is_volume and not (grey or shown.is_colour or first_is_bare or second_is_bare)
     return Pair(Source(first, window, axis, as_grey=True, is_bare=first_is_bare), shown, wants_two_tones)
 
 
-def choose_colour_map(image: Image, name: str | None = None) -> str | None:
-    """Grey PET and SPECT are coloured, and any other grey scan if a map is named."""
-    if image.is_colour:
-        return None
-    return name or (DEFAULT_COLOUR_MAP if image.is_functional else None)
+def _choose_colours(
+    anatomical: Image, other: Image, name: str | None, window: WindowChoice
+) -> tuple[str | None, Window | None]:
+    """The colour map, and a brain's window if that suits. A grey tracer is coloured by the part that it shows."""
+    if other.is_colour:
+        return None, None
+    if not (other.is_functional and other.is_volume):
+        return name or ("trunk" if other.is_functional else None), None
+    if name in OWN_MAPS and name != "brain":
+        return name, None
+    body = find_body(anatomical)
+    if body.part == "unknown" and (own := find_body(other)).is_head:
+        body = own
+    is_brain = (body.is_head or name == "brain") and not signed_window(other, name or "brain")
+    for_brain = brain_window(other, body.centre) if is_brain else None
+    if for_brain and (window is None or choose_coloured_window(other, window, "brain").scale == "linear"):
+        return name or "brain", for_brain
+    return name or ("trunk" if body.has_trunk else "limb"), None
 
 
 def finest_plane(image: Image) -> int:

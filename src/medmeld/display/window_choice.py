@@ -23,6 +23,7 @@ _RESTING_SUV = 0.7  # muscle and fat
 _ORGAN_SUV = 7.0  # the brain, which is the hottest organ of its size
 _LEAST_PEAK_SUV = 5.0  # so that a scan of one organ is not taken for resting tissue
 _ORGAN_ML = 700  # more than a full bladder, and less than a brain or a liver
+_LIVER_SUV, _LIVER_ML = 1.8, 2000  # the brain, the heart and the urine together fill less
 _ORGAN_SHARE = 0.1  # of the field, in a picture or a small volume
 _AIR_SHARE = 0.04  # of that organ's uptake, below which a voxel lies outside the body
 
@@ -58,6 +59,10 @@ def choose_coloured_window(image: Image, choice: WindowChoice, colour_map: str |
         return window
     if choice is not None:
         return SignedWindow(*window) if window.low < 0 < window.high else window
+    if colour_map == "trunk" and image.is_volume and window.scale == "log" and image.units not in ("SUV", "SUL"):
+        # A lean body's median is below the usual, and would make its liver look like a tumour.
+        liver = _hottest(image, _sample(image), _LIVER_ML)
+        window = LogWindow(0, max(window.high, PRESETS["suv"].high * liver / _LIVER_SUV))
     return signed_window(image, colour_map) or window
 
 
@@ -128,9 +133,14 @@ def _sample(image: Image) -> np.ndarray:
 
 def _value_of_one_suv(image: Image, sample: np.ndarray) -> float:
     """An estimate from the bulk of the body, which no bladder, injection site or lesion is large enough to move."""
-    share = _ORGAN_SHARE
-    if image.is_volume:
-        share = min(share, 1000 * _ORGAN_ML / (np.prod(image.spacing) * image.data.size))
-    organ = max(0.0, float(np.quantile(sample, 1 - share)))
+    organ = _hottest(image, sample, _ORGAN_ML)
     resting = float(np.median(sample[sample > _AIR_SHARE * organ]))
     return min(max(resting / _RESTING_SUV, organ / _ORGAN_SUV), float(sample.max()) / _LEAST_PEAK_SUV)
+
+
+def _hottest(image: Image, sample: np.ndarray, millilitres: float) -> float:
+    """The value that so large a part of the scan exceeds."""
+    share = _ORGAN_SHARE
+    if image.is_volume:
+        share = min(share, 1000 * millilitres / (np.prod(image.spacing) * image.data.size))
+    return max(0.0, float(np.quantile(sample, 1 - share)))

@@ -53,7 +53,8 @@ def fuse(
         allow_different_patients: Go on although the patient IDs differ.
         anatomical_window: The values of `anatomical` to show: `(low, high)`, or a preset's name.
         other_window: The same for `other`.
-        colour_map: `"uptake"` or a Matplotlib name, for a grey `other`.
+        colour_map: For a grey `other`: `"brain"`, `"trunk"`, `"limb"`, `"uptake"` or a Matplotlib name. A PET or
+            SPECT gets the one for the part that it shows.
         grey: Fuse two grey volumes in grey, without the two tones. A coloured scan stays coloured.
 
     Returns:

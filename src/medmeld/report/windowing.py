@@ -5,7 +5,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from medmeld.display.colour_maps import DEFAULT_COLOUR_MAP, colourise
+from medmeld.display.colour_maps import OWN_MAPS, colourise
 from medmeld.display.pair import Pair, Source
 from medmeld.display.windows import PRESETS, SCALES, SignedWindow, Window
 from medmeld.report.legend import as_bytes, palette
@@ -65,7 +65,7 @@ def scale_tables() -> dict[str, list[float]]:
 def palettes(pair: Pair) -> dict[str, list[int]]:
     """By name, 256 colours as the canvas holds them: RGBA from the lowest byte up."""
     ramp = as_bytes(_LEVELS)[:, None]
-    tables = {DEFAULT_COLOUR_MAP: as_bytes(colourise(_LEVELS, DEFAULT_COLOUR_MAP))}
+    tables = {name: as_bytes(colourise(_LEVELS, name)) for name in OWN_MAPS}
     tables |= {name: cv2.applyColorMap(ramp, code)[:, 0, ::-1] for name, code in _MAPS.items()}
     tables |= {_GREY: ramp.repeat(3, axis=1), _INVERTED: ramp[::-1].repeat(3, axis=1)}
     tables |= {_map_name(each): palette(each) for each in (pair.anatomical, pair.other) if not each.image.is_colour}

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, where
 from torch.nn import functional
 
-from medmeld.display.colour_maps import DEFAULT_COLOUR_MAP, colour_table
+from medmeld.display.colour_maps import colour_table
 from medmeld.training.meld_network import luma
 from medmeld.training.patches import Patches, blur
 from medmeld.training.slices import Slice
@@ -19,7 +19,7 @@ SIDE = 96
 CELL = 32  # each cell of a patch holds at most one lesion
 _WIDEST_VIEW = 1.5
 _DISGUISED = 0.25  # the share of patches that are made into another kind of scan; the rest change only a little
-_COLOUR_MAPS = (DEFAULT_COLOUR_MAP,) * 6 + ("inferno", "hot", "turbo", "viridis")
+_COLOUR_MAPS = ("brain", "trunk", "limb") * 2 + ("inferno", "hot", "turbo", "viridis")
 
 
 class Batch(NamedTuple):

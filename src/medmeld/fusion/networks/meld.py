@@ -3,6 +3,7 @@
 import numpy as np
 
 from medmeld.core.choices import Settings
+from medmeld.display.colour_maps import luma
 from medmeld.display.pair import Pair, Source
 from medmeld.fusion.method import Fuser, Method, Slab
 from medmeld.fusion.networks.inference import Network, open_network
@@ -13,6 +14,8 @@ _AIR_LEVEL = 0.04  # of the anatomy's window: an MRI's noise
 _MARGIN = 8  # pixels of air around the body that the network is given
 # A scan that is nearly empty is fused only within a few pixels of where it reaches about this level.
 _SPOT_LEVEL, _SPOT_PIXELS = 1 / 16, 2
+# A body's colours are steep enough to turn a PET's noise into grain. Its resolution is two or three times as coarse.
+_SOFTENED_MAPS, _SOFTENING_MM = ("trunk", "limb"), 1.6
 
 
 def _prepare(pair: Pair, settings: Settings) -> Fuser:
@@ -21,6 +24,7 @@ def _prepare(pair: Pair, settings: Settings) -> Fuser:
     flag = pair.other.colour_map is not None if network.format == "1" else _has_colour(pair.other)
     # Taken from the whole scan, so that empty slices among others are treated as those are, and do not stripe.
     strength = presence(pair)
+    is_softened = pair.other.colour_map in _SOFTENED_MAPS and pair.other.image.is_volume
 
     def fuse(slab: Slab) -> np.ndarray:
         other = _brightest_channel(slab.other)
@@ -28,7 +32,8 @@ def _prepare(pair: Pair, settings: Settings) -> Fuser:
         if not is_shown.any():
             return anatomy_alone(slab)
         box = slice(None), *(_span(is_shown, across, network.multiple) for across in ((0, 2), (0, 1)))
-        result = _run(network, slab.anatomical[box], slab.other[box], flag)
+        second = _softened(slab.other[box], pair.spacing) if is_softened else slab.other[box]
+        result = _run(network, slab.anatomical[box], second, flag)
         if strength == 1 and result.shape == slab.other.shape:
             return result
         fused = anatomy_alone(slab)
@@ -57,6 +62,20 @@ def _span(is_shown: np.ndarray, across: tuple[int, int], multiple: int) -> slice
     """It starts and ends on the network's coarsest grid, so that the bands are the same on every slice."""
     first, last = np.flatnonzero(is_shown.any(axis=across))[[0, -1]].tolist()
     return slice(max(0, first - _MARGIN) // multiple * multiple, ((last + _MARGIN) // multiple + 1) * multiple)
+
+
+def _softened(slices: np.ndarray, spacing: tuple[float, float, float]) -> np.ndarray:
+    """RGB slices with their chroma blurred. Their brightness stays sharp, and with it the smallest lesions."""
+    import cv2
+
+    _, down, across = (_SOFTENING_MM / step for step in spacing)
+    size = (2 * round(2.5 * across) + 1, 2 * round(2.5 * down) + 1)
+    planes = np.empty((3, *slices.shape[:3]), np.float32)
+    for index in np.ndindex(planes.shape[:2]):
+        cv2.GaussianBlur(slices[index[1], ..., index[0]], size, across, planes[index], down)
+    soft = np.moveaxis(planes, 0, -1)
+    planes += luma(slices) - luma(soft)
+    return soft
 
 
 def _run(network: Network, anatomical: np.ndarray, other: np.ndarray, flag: bool) -> np.ndarray:
