@@ -3,8 +3,20 @@ from pathlib import Path
 
 import medmeld
 
-STAGES = ["core", "system", "space", "io", "regions", "registration", "phantom", "display", "layers", "measuring"]
-STAGES += ["multiscale", "tissue", "fusion", "quality", "training", "report", "study", "cohort", "cli", "__main__"]
+STAGES = ["core", "system", "space", "io", "regions", "registration", "phantom", "display", "layers", "tissue"]
+STAGES += [
+    "parcellation",
+    "measuring",
+    "multiscale",
+    "fusion",
+    "quality",
+    "training",
+    "report",
+    "study",
+    "cohort",
+    "cli",
+    "__main__",
+]
 
 
 def test_no_stage_imports_a_later_one():

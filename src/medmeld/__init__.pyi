@@ -6,6 +6,7 @@ from .fusion.catalogue import methods as methods
 from .fusion.fuse import fuse as fuse
 from .io.save import save as save
 from .layers.loading import load as load
+from .parcellation.parcellate import parcellate as parcellate
 from .quality.auditing.audit import audit as audit
 from .quality.evaluate import evaluate as evaluate
 from .regions.reading import load_regions as load_regions

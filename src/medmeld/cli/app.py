@@ -28,6 +28,7 @@ _COMMANDS = {
     "methods": "List the fusion methods.",
     "evaluate": "Measure a fused image against its sources.",
     "audit": "Plant lesions and see how much of each survives fusion.",
+    "parcellate": "Label the regions of a brain in its T1.",
     "segment": "Label CSF, grey matter and white matter in a brain MRI.",
     "train": "Train a network on your own scans.",
     "benchmark": "Compare methods over a folder of pairs.",

@@ -19,6 +19,9 @@ def batch(
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")],
+    participant_label: Annotated[
+        list[str] | None, Parameter(consume_multiple=True, alias="--participant_label")
+    ] = None,
     format: VolumeFormat = "nii.gz",
     no_reports: bool = False,
     workers: Annotated[int | None, _POSITIVE] = None,
@@ -34,6 +37,7 @@ def batch(
     Args:
         cohort: A CSV manifest with the columns id, anatomical and other; or a BIDS folder with anat and pet.
         output: The folder for the results, summary.csv, index.html and, with regions, measurements.csv.
+        participant_label: Of a BIDS folder, do only these: 01 02, with or without sub-.
         format: The format of fused volumes. Pictures are written as PNG.
         no_reports: Leave out each case's HTML report.
         workers: How many cases may run at once. The default is one for each core.
@@ -50,6 +54,7 @@ def batch(
         cohort,
         output,
         options,
+        participants=participant_label or (),
         volume_format=format,
         with_reports=not no_reports,
         workers=workers,

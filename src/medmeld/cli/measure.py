@@ -23,8 +23,13 @@ def measure(
     json: bool = False,
     threshold: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     reference: str | None = None,
+    fwhm: float | None = None,
+    parcellate: bool = False,
     at: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
     save_regions: Path | None = None,
+    save_corrected: Path | None = None,
+    template: Path | None = None,
+    atlas: Path | None = None,
     overwrite: bool = False,
     via: Annotated[Path | None, ALIGNING] = None,
     register: Annotated[RegistrationMode, ALIGNING] = "auto",
@@ -51,7 +56,13 @@ def measure(
         json: Print a JSON list of rows instead of a table.
         threshold: For the metabolic volume and for growing: a value such as 2.5, or a share of the maximum.
             The default is 41%.
-        reference: The region whose mean divides the others' values (SUVR).
+        reference: The region whose mean divides the others' values (SUVR). In a brain it may be cerebellum,
+            cerebellar-cortex, pons or a lobe.
+        fwhm: The scan's resolution in millimetres, to correct partial volumes with.
+        parcellate: Measure the regions of a brain, which are found in the T1 that --like names.
+        template: Parcellate with this average T1, in place of ICBM 152 2009c.
+        atlas: Parcellate with these labels, which lie on the template.
+        save_corrected: With --fwhm, also write the corrected scan, on the grid of --like.
         at: A point to grow a region from, in RAS millimetres: 12,-3,40 or R12,P3,S40. May be given several times.
         save_regions: Also write the regions on the scan's grid: .seg.nrrd, .nii.gz, or no suffix for DICOM.
         register: How to align the scan with --like, as in fuse.
@@ -68,6 +79,7 @@ def measure(
         allow_different_patients: Go on although the patient IDs differ.
         overwrite: Replace outputs that exist.
     """
+    from medmeld.io.save import check_format, save
     from medmeld.measuring.wording import numbers
     from medmeld.regions import saving
     from medmeld.regions.placement import is_placed_on_trust
@@ -78,8 +90,12 @@ def measure(
 
     if output and output.suffix.lower() != ".csv":
         raise MedmeldError(f"The name {output} must end in .csv.")
-    for path in (*filter(None, [output]), *(saving.region_files(save_regions) if save_regions else ())):
-        inputs = [scan, like, via, transform, *(files_of(find_regions(regions)) if regions else ())]
+    if save_corrected and fwhm is None:
+        raise MedmeldError("--save-corrected needs the scan's resolution. Give --fwhm.")
+    if save_corrected:
+        check_format(save_corrected, is_volume=True)
+    for path in (*filter(None, [output, save_corrected]), *(saving.region_files(save_regions) if save_regions else ())):
+        inputs = [scan, like, via, transform, template, atlas, *(files_of(find_regions(regions)) if regions else ())]
         check_output(path, overwrite=overwrite, inputs=filter(None, inputs))
     rows = measure_scan(
         scan,
@@ -87,6 +103,10 @@ def measure(
         like=like,
         threshold=threshold,
         reference=reference,
+        fwhm_mm=fwhm,
+        parcellate=parcellate,
+        template=template,
+        atlas=atlas,
         at=at or (),
         via=via,
         register=register,
@@ -101,9 +121,11 @@ def measure(
         dosing=dosing,
         lean_mass=lean_mass,
     )
-    with staged_together(filter(None, [output]), overwrite=overwrite) as drafts:
+    with staged_together(filter(None, [output, save_corrected]), overwrite=overwrite) as drafts:
         if output:
             write_rows(drafts[output], rows)
+        if save_corrected:
+            save(rows.corrected_image(), drafts[save_corrected])
         if save_regions:
             saving.save_regions(rows.regions, save_regions, rows.scan, overwrite=overwrite)
 

@@ -24,6 +24,7 @@ def run_batch(
     output: Path,
     options: RunOptions = RunOptions(),
     *,
+    participants: Sequence[str] = (),
     volume_format: VolumeFormat = "nii.gz",
     with_reports: bool = True,
     workers: int | None = None,
@@ -40,6 +41,7 @@ def run_batch(
         cohort: A manifest, or a BIDS folder.
         output: The folder for the results.
         options: How to read, register and fuse each case.
+        participants: The labels of those in a BIDS folder who are to be done. The default is all.
         volume_format: The format of fused volumes.
         with_reports: Write each case's HTML report.
         workers: How many cases may run at once on this machine. The default is one for each core.
@@ -58,7 +60,10 @@ def run_batch(
         raise MedmeldError("BIDS derivatives are NIfTI. Leave out --format, or list the cases in a manifest.")
     if scheduler and workers:
         raise MedmeldError("The cluster decides how many cases run at once. Leave out --workers.")
-    cases = bids.read_bids(cohort) if is_bids else read_manifest(cohort)
+    if participants and not is_bids:
+        raise MedmeldError("--participant-label chooses from a BIDS folder. Take the others out of the manifest.")
+    listed = bids.read_bids(cohort) if is_bids else read_manifest(cohort)
+    cases = bids.of_participants(listed, participants) if participants else listed
     folder = OutputFolder(output.absolute(), overwrite)
     _check_apart(folder.path, cohort, cases)
     if len(cases) > 1 and options.dosing.known.keys() - {"half_life_s", "sex"}:
@@ -67,7 +72,9 @@ def run_batch(
             "Give each case its own, in the manifest's columns weight_kg, height_cm, dose_mbq and injected."
         )
     tasks = [make_task(case, options, folder, volume_format, with_reports) for case in cases]
-    folder.check_free(_SUMMARY, summary.files(is_measured=any(task.options.regions for task in tasks)))
+    folder.check_free(
+        _SUMMARY, summary.files(is_measured=any(task.options.regions or options.is_parcellated for task in tasks))
+    )
     arriving = (
         run_on_cluster(tasks, scheduler, threads, memory, 60 * timeout_minutes)
         if scheduler
@@ -82,7 +89,10 @@ def run_batch(
             ended[result.case.name] = result = _commit(result, folder)
             on_result(result, len(ended), len(cases))
         results = [ended[case.name] for case in cases]
-        _publish(folder, _SUMMARY, lambda draft: summary.write_summary(draft, results))
+        # Participants who were done in other runs stay in the tables.
+        everyone = (ended.get(case.name) or CaseResult(case, folder.receipt(case.name)) for case in listed)
+        done = [result for result in everyone if result.error or result.receipt.record]
+        _publish(folder, _SUMMARY, lambda draft: summary.write_summary(draft, done))
     return results
 
 

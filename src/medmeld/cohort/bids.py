@@ -3,12 +3,14 @@
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from medmeld import __version__
 from medmeld.cohort.case import Case
 from medmeld.core.errors import MedmeldError
+from medmeld.system.outputs import beside
 
 if TYPE_CHECKING:
     from medmeld.layers.layer import Layer
@@ -22,6 +24,8 @@ _CARRIED_ON = """
     ReconMethodName ReconMethodParameterLabels ReconMethodParameterUnits ReconMethodParameterValues ReconFilterType
     ReconFilterSize
 """
+_DEFAULT_SPACE, _OWN_SPACE = "MNI152NLin2009cAsym", "study"
+_TEMPLATE_PAGE = "https://www.bic.mni.mcgill.ca/ServicesAtlases/ICBM152NLin2009"
 _CONTRASTS = ("T1w", "T2w", "FLAIR", "PDw")  # in order of preference
 _NOT_MAGNITUDE = re.compile(r"_part-(phase|real|imag)_")
 
@@ -43,23 +47,47 @@ def read_bids(root: Path) -> list[Case]:
     return list(cases.values())
 
 
-def derivative_names(case: Case, root: Path) -> dict[str, str]:
-    """Where each result of a case goes."""
+def of_participants(cases: Sequence[Case], labels: Sequence[str]) -> list[Case]:
+    wanted = {f"sub-{label.removeprefix('sub-')}" for label in labels}
+    if missing := wanted.difference(entities_of(case)["participant_id"] for case in cases):
+        raise MedmeldError(f"The dataset has no PET of {', '.join(sorted(missing))}. Check --participant-label.")
+    return [case for case in cases if entities_of(case)["participant_id"] in wanted]
+
+
+def entities_of(case: Case) -> dict[str, str | None]:
+    """The columns that say, in a cohort's table, which scan a row is of."""
+    found = dict(part.partition("-")[::2] for part in case.name.split("_"))
+    session = f"ses-{found['ses']}" if "ses" in found else None
+    return {"participant_id": f"sub-{found['sub']}", "session_id": session, "tracer": found.get("trc")}
+
+
+def derivative_names(case: Case, root: Path, *, has_own_template: bool = False) -> dict[str, str]:
+    """Where each result of a case may go."""
     space = _contrast(case.anatomical)
     stem = f"{case.other.parent.relative_to(root).as_posix()}/{case.name}"
+    standard = _OWN_SPACE if has_own_template else _DEFAULT_SPACE
+    # Labels belong under anat, where a PET's own entities are not allowed, so those make up a description.
+    subject, rest = re.findall(r"(sub-[^_]*(?:_ses-[^_]*)?)(.*)", case.name)[0]
+    folder = case.other.parents[1].relative_to(root).as_posix()
+    labels = f"{folder}/anat/{subject}_space-{space}_desc-{re.sub('[^0-9A-Za-z]', '', rest) or 'regions'}_dseg"
     return {
         "fused": f"{stem}_space-{space}_desc-fused_pet.nii.gz",
         "record": f"{stem}_space-{space}_desc-fused_pet.json",
         "registered": f"{stem}_space-{space}_desc-registered_pet.nii.gz",
         "sidecar": f"{stem}_space-{space}_desc-registered_pet.json",
         "transform": f"{stem}_from-pet_to-{space}_mode-image_xfm.tfm",
+        "corrected": f"{stem}_space-{space}_desc-corrected_pet.nii.gz",
+        "labels": f"{labels}.nii.gz",
+        "names": f"{labels}.tsv",
+        "standard": f"{stem}_space-{standard}_desc-registered_pet.nii.gz",
+        "standard_transform": f"{stem}_from-pet_to-{standard}_mode-image_xfm.nii.gz",
         "report": f"{stem}_report.html",
         "preview": f"{stem}_preview.png",
     }
 
 
 def write_sidecars(case: Case, root: Path, record: dict[str, Any], pet: "Layer", paths: dict[str, Path]) -> None:
-    """Describe the two images. The fused image's sidecar is also its run record."""
+    """Describe each image. The fused image's sidecar is also its run record."""
     anatomical, other = (f"bids:raw:{path.relative_to(root).as_posix()}" for path in (case.anatomical, case.other))
     common = {"Sources": [anatomical, other], "SpatialReference": anatomical, "SkullStripped": False}
     common |= _carried_on(case.other, pet)
@@ -69,6 +97,16 @@ def write_sidecars(case: Case, root: Path, record: dict[str, Any], pet: "Layer",
         registered["Units"] = units
     _write_json(paths["record"], fused)
     _write_json(paths["sidecar"], registered)
+    described: dict[str, dict[str, Any]] = {
+        "corrected": registered
+        | {"Description": "PET corrected for partial volumes by the RBV method.", "SkullStripped": True},
+        "standard": registered | {"Description": "PET on the template's grid.", "SpatialReference": _TEMPLATE_PAGE},
+        "labels": {"Description": "The brain's regions.", "Sources": [anatomical], "SpatialReference": anatomical},
+    }
+    if "standard" in paths and f"_space-{_OWN_SPACE}_" in paths["standard"].name:
+        described["standard"]["SpatialReference"] = f"sha256:{record['parcellation']['template_sha256']}"
+    for role in described.keys() & paths.keys():
+        _write_json(beside(paths[role], ".json"), described[role])
 
 
 def _carried_on(source: Path, pet: "Layer") -> dict[str, Any]:
@@ -99,7 +137,7 @@ def describe_dataset(draft: Path, root: Path, output: Path) -> None:
         "DatasetLinks": {"raw": _link(root.resolve(), output.resolve())},
     }
     _write_json(draft / "dataset_description.json", description)
-    (draft / ".bidsignore").write_text("*.html\n*_preview.png\n*_xfm.tfm\nsummary.csv\n")
+    (draft / ".bidsignore").write_text("*.html\n*_preview.png\n*_xfm.*\nsummary.csv\nmeasurements.csv\n")
 
 
 def _link(root: Path, output: Path) -> str:

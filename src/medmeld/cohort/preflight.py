@@ -15,12 +15,15 @@ import numpy as np
 from medmeld import __version__
 from medmeld.cohort.folder import file_digest
 from medmeld.core.errors import MedmeldError
+from medmeld.core.image import digest
 from medmeld.display.pair import make_pair
 from medmeld.fusion.catalogue import find_method
 from medmeld.fusion.fuse import fuse_pair, prepare
 from medmeld.fusion.method import Method
 from medmeld.fusion.networks.inference import SHIPPED, open_network, read_network
 from medmeld.io.meaning import modality_code
+from medmeld.measuring.quantities import Quantities, find_reference
+from medmeld.regions.labels import from_labels
 from medmeld.study.options import RunOptions
 
 _PROBE_PIXELS = 64  # on a side: quick for any method, which is given padding if it needs more
@@ -50,7 +53,21 @@ def describe_options(options: RunOptions) -> dict[str, Any]:
         prepare(pair, method, options.settings)  # refuses both
     # Files count by their content, wherever they lie.
     choices = {name: isinstance(value, Path) or value for name, value in asdict(options).items()}
+    choices |= _brain_files(options)
     return choices | {"version": __version__, "method": method.name, "weights": weights} | method.digests
+
+
+def _brain_files(options: RunOptions) -> dict[str, list[str]]:
+    """The digests of a template and an atlas, once they and the names that they must hold are known to be good."""
+    Quantities(fwhm_mm=options.fwhm)
+    if not options.is_parcellated:
+        return {}
+    from medmeld.parcellation.atlas import load_atlas
+
+    atlas = load_atlas(options.template, options.atlas)
+    if options.reference is not None and not options.regions:
+        find_reference([from_labels(atlas.labels, atlas.names)], options.reference)
+    return {"atlas": [digest(atlas.template.image), digest(atlas.labels), *atlas.names.values()]}
 
 
 def _behaviour(method: Method, options: RunOptions) -> list[str]:

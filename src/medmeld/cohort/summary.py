@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from medmeld.cohort.bids import entities_of
 from medmeld.cohort.case import CaseResult
 from medmeld.system.spreadsheet import write_rows
 
@@ -57,7 +58,12 @@ def _group(row: dict[str, Any]) -> str:
 
 def _measurements(outcomes: Sequence[CaseResult]) -> list[dict[str, Any]]:
     return [
-        {"id": outcome.case.id, "status": outcome.status, **row}
+        {
+            "id": outcome.case.id,
+            **(entities_of(outcome.case) if outcome.case.bids_root else {}),
+            "status": outcome.status,
+            **row,
+        }
         for outcome in outcomes
         for row in outcome.receipt.record.get("measurements", ())
     ]

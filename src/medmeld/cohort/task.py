@@ -5,6 +5,7 @@ import json
 import warnings
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,10 +16,12 @@ from medmeld.cohort.pool import WorkerPool
 from medmeld.cohort.summary import INDEX
 from medmeld.core.errors import MedmeldError
 from medmeld.layers.layer import ANATOMICAL, OTHER, VIA
+from medmeld.measuring.quantities import Quantities
 from medmeld.study.options import RunOptions
 
 # At the peak of a run. The anatomical grid also holds the registered scan and the result.
 _BYTES_PER_VOXEL = {ANATOMICAL: 20, OTHER: 8, VIA: 8}
+_BRAIN_BYTES = 700_000_000  # for the template, its fit and the transfer matrix
 
 
 @dataclass(frozen=True)
@@ -84,19 +87,24 @@ def _survey(task: Task) -> _Survey:
         task.folder.is_intact(*entry) for entry in receipt.files.items()
     )
     memory = sum(scan.voxels * _BYTES_PER_VOXEL[name] for name, scan in layers.items())
+    memory += _BRAIN_BYTES * bool(options.is_parcellated or options.fwhm)
     return _Survey(fingerprint, is_finished, is_volume, memory)
 
 
 def _destinations(task: Task, is_volume: bool) -> dict[str, str]:
     """Where each result goes, relative to the output folder."""
-    case = task.case
+    from medmeld.study.saving import EXTRAS, extras_of, files_of_result
+
+    case, options = task.case, task.options
     if case.bids_root:
-        names = bids.derivative_names(case, case.bids_root)
+        names = bids.derivative_names(case, case.bids_root, has_own_template=bool(options.template))
+        unasked = set(chain(*EXTRAS.values())) - set(
+            extras_of(None, options.is_parcellated, Quantities(fwhm_mm=options.fwhm))
+        )
+        names = {role: name for role, name in names.items() if role not in unasked}
     else:
         files = {"fused": "fused.png", "report": "report.html", "preview": "preview.png"}
         if is_volume:
-            from medmeld.study.saving import files_of_result
-
             fused = "fused" if task.volume_format == "dicom" else f"fused.{task.volume_format}"
             written = files_of_result(Path(fused))
             files |= {role: getattr(written, role).name for role in ("fused", "registered", "transform", "record")}
@@ -119,9 +127,10 @@ def _fuse(task: Task, survey: _Survey) -> CaseResult:
         contents, _ = run(case.anatomical, case.other, outputs, task.options)
     record = make_record(contents)
     if case.bids_root:
-        written = files_of_result(paths["fused"])
-        written.registered.replace(paths["registered"])
-        written.transform.replace(paths["transform"])
+        for role, written in files_of_result(paths["fused"])._asdict().items():
+            if role in paths:
+                paths[role].parent.mkdir(exist_ok=True)
+                written.replace(paths[role])
         bids.write_sidecars(case, case.bids_root, record, contents.layers[OTHER], paths)
     cautions = [str(caution.message) for caution in raised if caution.category is UserWarning]
     return CaseResult(case, Receipt(survey.fingerprint, digests_under(draft), names, record, cautions), draft=draft)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 FUNCTIONAL_MODALITIES = ("PT", "NM")
 LABELS = "SEG"
+SUVR = "SUVR"  # the units of a scan over the mean of a reference region
 AIR_HU = -1000.0
 STAMP_VERSION = 1
 _LEAST_PICTURE_SIDE = 32

@@ -1,17 +1,26 @@
 """Regions on the layers of a study, and the numbers that its report and figures show."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import TYPE_CHECKING, NamedTuple
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
+from medmeld.io.frames import Frames
 from medmeld.layers.layer import Layer
+from medmeld.measuring import quantities
+from medmeld.measuring.quantities import Quantities
 from medmeld.measuring.statistics import Row, Threshold
 from medmeld.measuring.table import are_outside, measure_frames, with_alignment
 from medmeld.regions.placement import reaches
 from medmeld.regions.region import Regions, placed_on
 from medmeld.registration.alignment import Alignment
-from medmeld.space.transforms import Transform
+from medmeld.space.transforms import IDENTITY, Affine, Transform
+
+if TYPE_CHECKING:
+    from medmeld.measuring.partial_volume import TransferMatrix
+    from medmeld.parcellation.parcellate import Parcellation
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +52,31 @@ class Findings:
     Attributes:
         layer: The scan that the numbers are of.
         are_drawn: The user gave the regions. If not, they are the hottest spots.
+        composites: Further rows, for regions taken together.
+        matrix: What corrected the rows for partial volumes, if anything.
     """
 
     regions: Regions
     rows: list[Row]
     layer: str
     are_drawn: bool
+    composites: Sequence[Row] = ()
+    matrix: "TransferMatrix | None" = None
+
+
+class Brain(NamedTuple):
+    """A T1's parcellation, and the regions that it gave."""
+
+    parcellation: "Parcellation"
+    regions: DrawnRegions
+
+
+class Table(NamedTuple):
+    """One set of regions in the world of the layer that was measured, with its rows at each time point."""
+
+    regions: Regions
+    frames: list[list[Row]]
+    matrix: "TransferMatrix | None"
 
 
 def drawn(regions: Regions, layer: str, scans: Mapping[str, Image], sha256: str | None = None) -> DrawnRegions:
@@ -77,12 +105,62 @@ def with_carrying(rows: Sequence[Row], source: Layer, target: Layer) -> list[Row
     return with_alignment(rows, alignment) if alignment else list(rows)
 
 
-def findings_of(own: DrawnRegions, target: Layer, layers: Mapping[str, Layer]) -> Findings:
-    source, reference = layers[own.layer], next(iter(layers.values()))
-    (rows,) = measure_frames([target.image], own.on(target, layers), Threshold())
-    if are_outside(rows) and not reaches(own.regions, source.image):
-        raise MedmeldError("No region lies within any of the scans. Give the regions that were drawn on one of them.")
-    return Findings(own.on(reference, layers), with_carrying(rows, source, target), target.name, are_drawn=True)
+def tabulate(
+    target: Layer,
+    sets: Sequence[tuple[Regions, Layer]],
+    threshold: Threshold,
+    asked: Quantities,
+    dynamic: Frames | None = None,
+) -> list[Table]:
+    """Measure regions in the world of `target`, each set with the layer that it came from. One reference serves all."""
+    named = [quantities.named_for(regions, asked.reference) for regions, _ in sets]
+    found = None if asked.reference is None else quantities.find_reference(named, asked.reference)
+    frames: Iterable[Image] = dynamic or [target.image]
+    poses, tables = dynamic.poses if dynamic else (), []
+    for regions, (_, source) in zip(named, sets, strict=True):
+        curve, matrix = measure_frames(frames, regions, threshold, poses), None
+        if asked.fwhm_mm:
+            matrix = _matrix(target, regions, source, asked.fwhm_mm, IDENTITY)
+            means = (
+                (matrix if pose is None else _matrix(target, regions, source, asked.fwhm_mm, Affine(pose))).means(scan)
+                for scan, pose in zip_longest(frames, poses)
+            )
+            curve = list(map(quantities.with_corrected, curve, means))
+        composites = quantities.composites_of(regions)
+        curve = [quantities.with_asymmetry(quantities.with_composites(rows, composites)) for rows in curve]
+        tables.append(Table(regions, curve, matrix))
+    if not found:
+        return tables
+    bases = [rows[found[1]] for rows in tables[found[0]].frames]
+    return [table._replace(frames=list(map(quantities.with_ratios, table.frames, bases))) for table in tables]
+
+
+def findings_of(
+    sets: Sequence[DrawnRegions], target: Layer, layers: Mapping[str, Layer], asked: Quantities = Quantities()
+) -> list[Findings]:
+    reference, findings = next(iter(layers.values())), []
+    placed = [(each.on(target, layers), layers[each.layer]) for each in sets]
+    for own, table in zip(sets, tabulate(target, placed, Threshold(), asked), strict=True):
+        source, count = layers[own.layer], len(own.regions)
+        rows = with_carrying(table.frames[0], source, target)
+        if are_outside(rows) and not reaches(own.regions, source.image):
+            raise MedmeldError(
+                "No region lies within any of the scans. Give the regions that were drawn on one of them."
+            )
+        findings.append(
+            Findings(own.on(reference, layers), rows[:count], target.name, True, rows[count:], table.matrix)
+        )
+    return findings
+
+
+def reference_mean(reference: str, sets: Sequence[DrawnRegions], target: Layer, layers: Mapping[str, Layer]) -> float:
+    """What turns a layer's values into SUVR."""
+    named = [quantities.named_for(each.on(target, layers), reference) for each in sets]
+    number, index = quantities.find_reference(named, reference)
+    (table,) = tabulate(target, [(named[number], layers[sets[number].layer])], Threshold(), Quantities())
+    if not (mean := table.frames[0][index]["mean"] or 0) > 0:
+        raise MedmeldError(f"The reference region {reference!r} has no uptake in {target.origin}. Choose another.")
+    return mean
 
 
 def hottest_of(layer: Layer, reference: Layer) -> Findings | None:
@@ -96,3 +174,13 @@ def hottest_of(layer: Layer, reference: Layer) -> Findings | None:
     )
     (rows,) = measure_frames([layer.image], spots, Threshold())
     return Findings(spots.moved(layer.transform, reference.image), rows, layer.name, are_drawn=False) if rows else None
+
+
+def _matrix(target: Layer, regions: Regions, source: Layer, fwhm_mm: float, pose: Transform) -> "TransferMatrix":
+    """For a time point at which the patient had moved by `pose`."""
+    from medmeld.measuring.partial_volume import TransferMatrix
+
+    moved = replace(regions, transform=regions.transform.then(pose))
+    if source is target or source.image.is_functional:
+        return TransferMatrix(target.image, moved, fwhm_mm)
+    return TransferMatrix(target.image, moved, fwhm_mm, source.image, pose.inverse().then(between(target, source)))

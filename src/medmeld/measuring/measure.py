@@ -7,9 +7,10 @@ import numpy as np
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.layers.layer import Layer
-from medmeld.measuring.findings import DrawnRegions, between, carrying, with_carrying
+from medmeld.measuring.findings import DrawnRegions, Table, between, carrying, tabulate, with_carrying
+from medmeld.measuring.quantities import Quantities, with_same_keys
 from medmeld.measuring.statistics import Row, Threshold
-from medmeld.measuring.table import are_outside, as_curves, measure_frames
+from medmeld.measuring.table import are_outside, as_curves
 from medmeld.regions.region import Regions
 from medmeld.registration.alignment import Alignment
 
@@ -23,9 +24,15 @@ class Measurements(list[Row]):
         alignment: How it was aligned with the scan that those were drawn on, if that is another.
     """
 
-    def __init__(self, rows: Iterable[Row], scan: Image, regions: Regions, alignment: Alignment | None) -> None:
+    def __init__(self, rows: Iterable[Row], scan: Image, table: Table, alignment: Alignment | None) -> None:
         super().__init__(rows)
-        self.scan, self.regions, self.alignment = scan, regions, alignment
+        self.scan, self.regions, self.alignment, self._matrix = scan, table.regions, alignment, table.matrix
+
+    def corrected_image(self) -> Image:
+        """The scan with its partial volumes corrected, on the grid of the MRI or CT that the regions were drawn on."""
+        if not self._matrix:
+            raise MedmeldError("A corrected image needs the scan's resolution. Give --fwhm (in Python, fwhm_mm=).")
+        return self._matrix.corrected(self.scan)
 
 
 def measure_drawn(
@@ -33,18 +40,15 @@ def measure_drawn(
     sets: Sequence[DrawnRegions],
     layers: Mapping[str, Layer],
     threshold: Threshold,
-    reference: str | None,
+    asked: Quantities,
     curves: bool,
 ) -> Measurements:
     """The rows of every set of regions, each carried over from the layer that it was drawn on."""
-    tables = [
-        _measure(target, each.on(target, layers), layers[each.layer], threshold, reference, curves) for each in sets
-    ]
-    rows = [row for table in tables for row in table]
+    rows = _measure(target, [(each.on(target, layers), layers[each.layer]) for each in sets], threshold, asked, curves)
     if are_outside(rows):
         remedy = " If they were drawn on another scan, name it with --like (in Python, like=)." * (len(layers) == 1)
         raise MedmeldError(f"No region lies within the scan.{remedy}")
-    return Measurements(rows, target.image, tables[0].regions, tables[0].alignment)
+    return rows
 
 
 def measure_grown(
@@ -52,7 +56,7 @@ def measure_grown(
     points: Sequence[np.ndarray],
     picked_on: Layer,
     threshold: Threshold,
-    reference: str | None,
+    asked: Quantities,
     curves: bool,
 ) -> Measurements:
     """The rows of regions that are grown from points, from a threshold that is a value, or from the hottest spots."""
@@ -64,13 +68,14 @@ def measure_grown(
         regions = growing.from_threshold(target.image, threshold.value)
     elif not (regions := growing.hottest_spots(target.image, threshold)):
         raise MedmeldError("Nothing in the scan stands out as a hot spot. Give regions, --at or --threshold.")
-    return _measure(target, regions, picked_on if points else target, threshold, reference, curves)
+    return _measure(target, [(regions, picked_on if points else target)], threshold, asked, curves)
 
 
 def _measure(
-    target: Layer, regions: Regions, source: Layer, threshold: Threshold, reference: str | None, curves: bool
+    target: Layer, sets: Sequence[tuple[Regions, Layer]], threshold: Threshold, asked: Quantities, curves: bool
 ) -> Measurements:
     dynamic = target.frames if curves and target.frames and len(target.frames.chosen) > 1 else None
-    tables = measure_frames(dynamic or [target.image], regions, threshold, reference, dynamic.poses if dynamic else ())
-    rows = as_curves(tables, dynamic.scan) if dynamic else tables[0]
-    return Measurements(with_carrying(rows, source, target), target.image, regions, carrying(source, target))
+    tables, rows = tabulate(target, sets, threshold, asked, dynamic), []
+    for table, (_, source) in zip(tables, sets, strict=True):
+        rows += with_carrying(as_curves(table.frames, dynamic.scan) if dynamic else table.frames[0], source, target)
+    return Measurements(with_same_keys(rows), target.image, tables[0], carrying(sets[0][1], target))

@@ -6,7 +6,6 @@ from itertools import accumulate, zip_longest
 
 import numpy as np
 
-from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.io.scan import Scan
 from medmeld.measuring.statistics import (
@@ -27,18 +26,12 @@ _WHOLLY_COVERED = 0.995  # of a region; to miss less is rounding at the scan's f
 _SUBVOXEL_SAMPLES = 16  # along each axis of a region that holds no voxel's centre
 _MOST_SUBVOXEL_SPAN = 3**3  # voxels; a thin sheet that slips between more centres is in no one voxel
 _AMOUNTS = "volume_ml", "total", "metabolic_volume_ml", "metabolic_total"
-_RATIOS = {"suvr": "mean", "suvr_max": "max", "suvr_peak": "peak"}
 
 
 def measure_frames(
-    frames: Iterable[Image],
-    regions: Regions,
-    threshold: Threshold,
-    reference: str | None = None,
-    poses: Sequence[np.ndarray | None] = (),
+    frames: Iterable[Image], regions: Regions, threshold: Threshold, poses: Sequence[np.ndarray | None] = ()
 ) -> list[list[Row]]:
     """The rows of each time point. The regions lie in the scan's world, and follow each frame's pose from there."""
-    base = None if reference is None else regions.index(reference)
     unmoved: list[Patch] = []
     tables = []
     for scan, pose in zip_longest(frames, poses):
@@ -48,7 +41,7 @@ def measure_frames(
         else:
             moved = replace(regions, transform=regions.transform.then(pose))
             rows = _rows(scan, moved, moved.patches(scan.geometry), threshold)
-        tables.append(rows if base is None else _with_ratios(rows, rows[base]))
+        tables.append(rows)
     return tables
 
 
@@ -122,14 +115,3 @@ def _note(region: Region, values: Row, *, is_subvoxel: bool) -> str:
     if is_subvoxel:
         return "The region is smaller than a voxel. The values are of the one that holds most of it."
     return "" if values["volume_ml"] else "The region holds the centre of no voxel."
-
-
-def _with_ratios(rows: list[Row], reference: Row) -> list[Row]:
-    base = reference["mean"]
-    if base is None:
-        raise MedmeldError(f"The reference region {reference['region']!r} has no voxel in the scan. Choose another.")
-    # A dynamic scan's first frames may be empty.
-    return [
-        row | {name: row[key] / base if base and row[key] is not None else None for name, key in _RATIOS.items()}
-        for row in rows
-    ]

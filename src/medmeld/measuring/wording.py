@@ -18,7 +18,11 @@ _HEADINGS = {
     "metabolic_volume_ml": "Metabolic volume, ml",
     "metabolic_total": "Metabolic total",
     "suvr": "SUVR",
+    "corrected_mean": "Corrected mean",
+    "corrected_suvr": "Corrected SUVR",
+    "asymmetry": "Asymmetry",
 }
+_IN_BRIEF = {"suvr": "SUVR", "corrected_mean": "corrected mean", "corrected_suvr": "corrected SUVR"}
 
 
 def significant(value: float | None, digits: int = 4) -> str:
@@ -41,4 +45,6 @@ def brief(row: Mapping[str, Any]) -> str:
     if row["mean"] is None:
         return "no voxels"
     volume, mean, maximum = (significant(row[key], 3) for key in ("volume_ml", "mean", "max"))
-    return f"{volume} ml, mean {mean}, max {maximum} {row['units']}".strip()
+    return f"{volume} ml, mean {mean}, max {maximum} {row['units']}".strip() + "".join(
+        f", {name} {significant(row[key], 3)}" for key, name in _IN_BRIEF.items() if row.get(key) is not None
+    )

@@ -19,6 +19,7 @@ from medmeld.regions.shapes import Mask
 from medmeld.space.labels import Texture, texture_of, whole_numbers
 from medmeld.system.spreadsheet import read_table
 
+NAMES_KEY = "LabelNames"  # in the header of an `Image` that knows what its labels are called
 # Up to this, labels are their own places in a list.
 _LARGEST_DIRECT = 2**16
 # Labels whose boxes together hold the volume so many times over are quicker to handle all at once.
@@ -27,7 +28,7 @@ _MOST_BOXES_PER_VOLUME = 8
 
 def from_labels(labels: Image, names: Mapping[int, str] | None = None) -> Regions:
     """A region for each number but 0 in a volume. One without a name is called by its number."""
-    names = names or {}
+    names = names or labels.header.get(NAMES_KEY, {})
     masks = label_masks(labels)
     regions = (Region(names.get(value, str(value)), mask, label=value) for value, mask in masks.items())
     return Regions(tuple(regions), labels.header, grid=labels.geometry)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from medmeld.core.image import Image
 from medmeld.display.pair import Pair, Source
 from medmeld.layers.layer import Layer
-from medmeld.measuring.findings import DrawnRegions, Findings
+from medmeld.measuring.findings import Brain, DrawnRegions, Findings
+from medmeld.measuring.quantities import Quantities, with_same_keys
 from medmeld.measuring.statistics import Row
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Contents:
         fusion: `None` for a study of one scan.
         findings: One for each set of `regions`.
         left_out: Why each scan that could not be aligned is missing.
+        quantities: How the findings were measured, and which layers are shown in SUVR.
     """
 
     layers: Mapping[str, Layer]
@@ -45,6 +47,8 @@ class Contents:
     findings: Sequence[Findings]
     audit: "Audit | None"
     left_out: Mapping[str, str]
+    quantities: Quantities = Quantities()
+    brain: Brain | None = None
 
     @property
     def reference(self) -> Layer:
@@ -53,5 +57,4 @@ class Contents:
     @property
     def rows(self) -> list[Row]:
         """The numbers of every region, with the same keys in each."""
-        rows = [row for each in self.findings for row in each.rows]
-        return [dict.fromkeys(key for each in rows for key in each) | row for row in rows]
+        return with_same_keys([row for each in self.findings for row in (*each.rows, *each.composites)])

@@ -39,7 +39,7 @@ class DemoFiles(NamedTuple):
 
     @property
     def beside_fused(self) -> list[Path]:
-        return Outputs(self.fused).paths(is_volume=True, has_regions=True)[1:]
+        return Outputs(self.fused).paths(is_volume=True, extras=["measurements"])[1:]
 
 
 class DemoResult(NamedTuple):

@@ -12,6 +12,7 @@ from medmeld.io.transforms import TransformSource
 from medmeld.layers.loading import Reading, find_frames, read_scan
 from medmeld.measuring.measure import Measurements
 from medmeld.measuring.points import Point
+from medmeld.measuring.quantities import Quantities
 from medmeld.regions.reading import RegionSource
 from medmeld.study.reopening import is_result
 from medmeld.study.study import Study
@@ -26,7 +27,11 @@ def measure(
     like: "ScanSource | None" = None,
     threshold: float | str | None = None,
     reference: str | None = None,
+    fwhm_mm: float | None = None,
     at: Sequence[Point] = (),
+    parcellate: bool = False,
+    template: "ScanSource | None" = None,
+    atlas: "RegionSource | None" = None,
     via: "ScanSource | None" = None,
     register: RegistrationMode = "auto",
     transform: TransformSource | None = None,
@@ -45,7 +50,12 @@ def measure(
         like: The scan that the regions were drawn on, or the points picked on. It is aligned as `fuse` would.
         threshold: For the metabolic volume and for growing: a value, or a share of the maximum. The default is `"41%"`.
         reference: The region whose mean divides the others' values, as `suvr`, `suvr_max` and `suvr_peak`.
+            In a brain it may be `cerebellum`, `cerebellar-cortex`, `pons` or a lobe.
+        fwhm_mm: The scan's resolution. Rows then gain `corrected_mean`, with partial volumes corrected.
         at: Points to grow regions from, in RAS+ millimetres.
+        parcellate: Measure the regions that `medmeld.parcellate` finds in `like`, or in a scan that is itself a T1.
+        template: As for `medmeld.parcellate`, which it implies.
+        atlas: Likewise.
         via: The CT that was taken with the PET or SPECT, to register in its place.
         register: How to align the scan with `like`, as `mode` in `register`.
         transform: Your own alignment with `like`: from the anatomical scan to the functional one, as `fuse` writes it.
@@ -68,7 +78,13 @@ def measure(
         >>> [round(row[key], 2) for key in ("volume_ml", "mean", "peak", "total")]
         [8.0, 6.0, 6.0, 48.0]
     """
-    asked: dict[str, Any] = {"threshold": threshold, "reference": reference, "at": at}
+    asked: dict[str, Any] = {"threshold": threshold, "reference": reference, "fwhm_mm": fwhm_mm, "at": at}
+    Quantities(fwhm_mm=fwhm_mm)  # A mistyped resolution is refused before the work.
+    parcellate = parcellate or template is not None or atlas is not None
+    if parcellate and (regions is not None or len(at)):
+        raise MedmeldError(
+            "--parcellate finds the regions. Leave out the others, or measure them in a run of their own."
+        )
     if like is None and (via is not None or transform is not None or register != "auto"):
         raise MedmeldError("Nothing is aligned without --like. Name the scan that the regions were drawn on.")
     if isinstance(scan, str | Path) and is_result(Path(scan).expanduser()):
@@ -76,8 +92,10 @@ def measure(
             raise MedmeldError(f"{scan} is a result, which has its own alignment. Leave out --like.")
         study = Study.open(scan)
         study.allow_different_patients |= allow_different_patients
+        if parcellate:
+            study.parcellate(template=template, atlas=atlas)
         return study.measure(None, regions, on=regions_on, **asked)
-    if like is not None and regions is None and not len(at):
+    if like is not None and regions is None and not (len(at) or parcellate):
         raise MedmeldError("--like names the scan that regions were drawn on, or points picked on. Give either.")
     curves = reading.get("frame") is None
     sources = {_SCAN: (scan, _with_frames(scan, reading))}
@@ -92,6 +110,10 @@ def measure(
     study = Study(held, name=first, allow_different_patients=allow_different_patients, **options)
     for name in second:
         study.add(sources[name][0], name=name, via=via, register=register, transform=transform, **sources[name][1])
+    if parcellate and like is None and study.scans[_SCAN].is_functional:
+        raise MedmeldError("A brain's regions are found in its T1. Name that with --like (in Python, like=).")
+    if parcellate:
+        study.parcellate(_SCAN if like is None else _LIKE, template=template, atlas=atlas)
     return study.measure(_SCAN, regions, on=_SCAN if like is None else _LIKE, curves=curves, **asked)
 
 

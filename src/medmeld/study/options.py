@@ -124,7 +124,31 @@ class FusionOptions(InputOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions(FusionOptions):
+class BrainOptions:
+    """Which regions are found in a brain, and how regions are measured.
+
+    Args:
+        parcellate: Find a brain's regions in its T1, and measure them.
+        template: Parcellate with this average T1, in place of ICBM 152 2009c.
+        atlas: Parcellate with these labels, which lie on the template.
+        reference: The region whose mean divides the others' values (SUVR): cerebellum, cerebellar-cortex, pons or any
+            other. Colours and their window are then in SUVR too.
+        fwhm: The scan's resolution in millimetres, to correct partial volumes with.
+    """
+
+    parcellate: Annotated[bool, REGIONS] = False
+    template: Annotated[Path | None, REGIONS] = None
+    atlas: Annotated[Path | None, REGIONS] = None
+    reference: Annotated[str | None, REGIONS] = None
+    fwhm: Annotated[float | None, REGIONS] = None
+
+    @property
+    def is_parcellated(self) -> bool:
+        return bool(self.parcellate or self.template or self.atlas)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(BrainOptions, FusionOptions):
     """Everything that decides a run's result.
 
     Args:

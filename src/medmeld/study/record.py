@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ import numpy as np
 
 from medmeld import __version__
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import Image
+from medmeld.core.image import Image, digest
 from medmeld.display.pair import Source
 from medmeld.layers.layer import ANATOMICAL, OTHER, Layer
+from medmeld.measuring.quantities import Quantities
 from medmeld.registration.alignment import Alignment, word_verdict
 from medmeld.report.contents import Contents
 
@@ -40,6 +42,16 @@ def make_record(contents: Contents) -> Record:
             {"layer": each.layer, "names": each.regions.names, "sha256": each.sha256} for each in contents.regions
         ],
     }
+    if contents.quantities != Quantities():
+        record["quantities"] = asdict(contents.quantities)
+    if contents.brain:
+        found = contents.brain.parcellation
+        record["parcellation"] = {
+            "layer": contents.brain.regions.layer,
+            "template_sha256": digest(found.template),
+            "labels_sha256": digest(found.labels),
+            "likeness": round(found.likeness, 3),
+        }
     if contents.findings:
         record["measurements"] = contents.rows
     if contents.audit:

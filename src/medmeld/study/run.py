@@ -10,8 +10,9 @@ from medmeld.core.errors import MedmeldError
 from medmeld.io.scan import Scan
 from medmeld.layers.layer import ANATOMICAL, OTHER, VIA
 from medmeld.layers.loading import find_frames, find_via, is_own_ct, read_scan
+from medmeld.measuring.quantities import Quantities
 from medmeld.report.contents import Contents
-from medmeld.study.options import FusionOptions, InputOptions, RunOptions
+from medmeld.study.options import BrainOptions, FusionOptions, InputOptions, RunOptions
 from medmeld.study.record import Record
 from medmeld.study.reopening import OtherScansError, is_result, record_of
 from medmeld.study.saving import Outputs, files_of_result, write_outputs
@@ -69,11 +70,19 @@ def run(
     method, settings = find_method(options.method, options.weights), asdict(options.settings)
     study = study_of(anatomical, other, options)
     study.check(outputs)
+    with_brain(study, options, ANATOMICAL)
     study.fuse(OTHER, method, below=ANATOMICAL, **settings)
     if options.audit:
         study.audit(method, **settings)
     contents = study.contents()
     return contents, write_outputs(contents, outputs, study.files)
+
+
+def with_brain(study: Study, options: BrainOptions, t1: str | None = None) -> Study:
+    Quantities(fwhm_mm=options.fwhm)  # A mistyped resolution is refused before the work.
+    if options.is_parcellated:
+        study.parcellate(t1, template=options.template, atlas=options.atlas)
+    return study.quantify(options.reference, fwhm_mm=options.fwhm)
 
 
 def study_and_result(paths: Sequence[Path], options: InputOptions, *, is_scored: bool) -> tuple[Study, Path | None]:

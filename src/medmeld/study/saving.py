@@ -1,16 +1,19 @@
 """Which files a study writes, the checks that keep them from replacing anything else, and writing them."""
 
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from medmeld.core.errors import MedmeldError
 from medmeld.io.save import check_dicom_folder, check_format, in_other_formats, save
 from medmeld.io.transforms import state_ends
+from medmeld.measuring.findings import between
+from medmeld.measuring.quantities import Quantities
 from medmeld.report.contents import Contents, Fusion
 from medmeld.study.record import make_record, write_record
 from medmeld.system.outputs import beside, check_output, staged_together
@@ -28,11 +31,31 @@ class ResultFiles(NamedTuple):
     store: Path
     measurements: Path
     dicom_objects: Path
+    corrected: Path
+    labels: Path
+    names: Path
+    standard: Path
+    standard_transform: Path
+
+
+# For each key of the run record, the files that a result has only with it.
+EXTRAS = {
+    "measurements": ("measurements",),
+    "fwhm_mm": ("corrected",),
+    "parcellation": ("labels", "names", "standard", "standard_transform"),
+}
+
+
+def extras_of(regions: object, brain: object, quantities: Quantities) -> list[str]:
+    """Which of those a result has, by their names in `ResultFiles`."""
+    given = {"measurements": regions, "fwhm_mm": quantities.fwhm_mm, "parcellation": brain}
+    return [role for key, roles in EXTRAS.items() if given[key] for role in roles]
 
 
 def files_of_result(fused: Path) -> ResultFiles:
     endings = ".registered.nii.gz", ".tfm", ".json", ".study", ".measurements.csv", ".registered"
-    return ResultFiles(fused, *(beside(fused, ending) for ending in endings))
+    of_brain = ".corrected.nii.gz", ".labels.nii.gz", ".labels.tsv", ".standard.nii.gz", ".standard.field.nii.gz"
+    return ResultFiles(fused, *(beside(fused, ending) for ending in (*endings, *of_brain)))
 
 
 @dataclass(frozen=True)
@@ -56,18 +79,19 @@ class Outputs:
             if path and path.suffix.lower() not in suffixes:
                 raise MedmeldError(f"The name {path} must end in {suffixes[0]}.")
 
-    def paths(self, *, is_volume: bool, has_regions: bool) -> list[Path]:
+    def paths(self, *, is_volume: bool, extras: Sequence[str]) -> list[Path]:
         result = [self.fused] if self.fused else []
         if self.fused and is_volume:
             files = files_of_result(self.fused)
             result += [files.registered, files.transform, files.record]
-            result += [files.store, *[files.measurements] * has_regions] * (not self.is_bids)
+            result += [files.store, *(getattr(files, role) for role in extras)]
+            result = [path for path in result if not (self.is_bids and path in (files.store, files.measurements))]
             result += [files.dicom_objects] * (not self.fused.suffix)
         return [*result, *filter(None, (self.report, self.preview))]
 
-    def check(self, inputs: Iterable[Path], *, is_volume: bool, has_regions: bool) -> list[Path]:
+    def check(self, inputs: Iterable[Path], *, is_volume: bool, extras: Sequence[str]) -> list[Path]:
         """Refuse what may not be written. Returns the files of an earlier result that this one would leave behind."""
-        paths = self.paths(is_volume=is_volume, has_regions=has_regions)
+        paths = self.paths(is_volume=is_volume, extras=extras)
         if len({path.resolve() for path in paths}) < len(paths):
             raise MedmeldError(f"Two outputs have the same name among {', '.join(map(str, paths))}. Rename one.")
         # Only what exists can be replaced, and a series has too many files to look at for nothing.
@@ -84,7 +108,8 @@ class Outputs:
 
 def write_outputs(contents: Contents, outputs: Outputs, inputs: Iterable[Path]) -> list[Path]:
     """Write all of the files or none, and return their names."""
-    kind = {"is_volume": contents.reference.image.is_volume, "has_regions": bool(contents.regions)}
+    extras = extras_of(contents.regions, contents.brain, contents.quantities)
+    kind: dict[str, Any] = {"is_volume": contents.reference.image.is_volume, "extras": extras}
     paths, obsolete, fusion = outputs.paths(**kind), outputs.check(inputs, **kind), contents.fusion
     with staged_together(paths, overwrite=outputs.overwrite, obsolete=obsolete) as drafts, ExitStack() as background:
         if outputs.fused and fusion:
@@ -125,6 +150,14 @@ def _write_result(contents: Contents, fusion: Fusion, files: ResultFiles, drafts
     write_record(record, drafts[files.record])
     if files.measurements in drafts:
         write_rows(drafts[files.measurements], contents.rows)
+    measured = contents.layers[fusion.above]
+    if matrix := next((each.matrix for each in reversed(contents.findings) if each.matrix), None):
+        save(matrix.corrected(contents.layers[contents.findings[0].layer].image), drafts[files.corrected])
+    if contents.brain:
+        found, to_scan = contents.brain.parcellation, between(contents.layers[contents.brain.regions.layer], measured)
+        found.save_labels(drafts[files.labels], drafts[files.names])
+        save(found.in_standard_space(measured.image, to_scan), drafts[files.standard])
+        found.save_transform(drafts[files.standard_transform], measured.image, to_scan)
     if not files.fused.suffix:
         from medmeld.study.archive import write_dicom_result
 
@@ -141,8 +174,10 @@ def _left_behind(files: ResultFiles, paths: list[Path], inputs: list[Path]) -> l
             f"{others[0]} would lose its record, transform and registered scan to {files.fused}. "
             "Choose another name, or remove that result first."
         )
-    is_stale = files.measurements not in paths and files.measurements.exists()
-    return [files.measurements] if is_stale and b'"measurements"' in files.record.read_bytes() else []
+    record = files.record.read_bytes()
+    recorded = [key for key in EXTRAS if re.search(rf'"{key}": (?!null)'.encode(), record)]
+    own = [getattr(files, role) for key in recorded for role in EXTRAS[key]]
+    return [path for path in own if path.exists() and path.resolve() not in kept]
 
 
 def _exists(path: Path) -> bool:

@@ -16,7 +16,7 @@ from medmeld.io.transforms import TransformSource
 from medmeld.layers.aligning import align
 from medmeld.layers.layer import OTHER, VIA, AddedScan, Layer, kind_of
 from medmeld.layers.loading import Reading, find_via, is_own_ct, read_scan
-from medmeld.measuring.findings import DrawnRegions, between, drawn
+from medmeld.measuring.findings import Brain, DrawnRegions, between, drawn
 from medmeld.regions.placement import drawn_on
 from medmeld.regions.reading import RegionSource, as_regions, files_of, find_regions, read_regions
 from medmeld.regions.region import require_patient
@@ -39,6 +39,7 @@ class Stack:
         self.left_out: dict[str, str] = {}
         self._scans: dict[str, AddedScan] = {}
         self._regions: list[DrawnRegions] = []
+        self._brain: Brain | None = None
         self._files: list[Path] = []
         scan = self._admit(read_scan(reference, is_anatomy=True, **reading)[0], name)
         self._scans[scan.name] = replace(scan, window=window).as_reference()
@@ -103,7 +104,30 @@ class Stack:
         """
         kept = self._keep(regions, on)
         if replace_all:
-            self._regions = [kept]
+            self._regions, self._brain = [kept], None
+        return self
+
+    def parcellate(
+        self, on: str | None = None, *, template: "ScanSource | None" = None, atlas: "RegionSource | None" = None
+    ) -> Self:
+        """Add the regions that `medmeld.parcellate` finds, in place of any that it found before, and return the study.
+
+        Args:
+            on: The T1's layer. The default is the one called `t1`, or else the first MRI, or else the reference.
+            template: As for `medmeld.parcellate`.
+            atlas: As for `medmeld.parcellate`.
+        """
+        from medmeld.parcellation.parcellate import fit_atlas
+
+        on = on or min(self._scans, key=lambda name: (name != "t1", self._scans[name].image.modality != "MR"))
+        scan = self._scans[self._known(on)]
+        try:
+            found = fit_atlas(scan.image, template, atlas)
+        except MedmeldError as error:
+            raise type(error)(f"Cannot parcellate {scan.origin}. {error}") from error
+        self._regions = [each for each in self._regions if not (self._brain and each is self._brain.regions)]
+        self._brain = Brain(found, self._keep(found.labels, on))
+        self._files += [Path(each) for each in (template, atlas) if isinstance(each, str | Path)]
         return self
 
     def align(self, *, leave_out: bool = False, trust_grids: bool = False) -> Self:

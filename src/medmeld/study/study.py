@@ -8,22 +8,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
+import numpy as np
+
+from medmeld.core.body import find_body
 from medmeld.core.choices import Device, Settings, Weighting
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import Image, digest, require_same_patient
+from medmeld.core.image import SUVR, Image, digest, require_same_patient
 from medmeld.display.pair import Pair, Source, make_pair
-from medmeld.display.windows import WindowChoice
+from medmeld.display.windows import PRESETS, Window, WindowChoice
 from medmeld.io.sources import ImageSource, ScanSource, as_image
-from medmeld.layers.layer import AddedScan, titles_of
+from medmeld.layers.layer import AddedScan, Layer, titles_of
 from medmeld.layers.loading import Reading, read_scan
-from medmeld.measuring.findings import Findings, findings_of
+from medmeld.measuring.findings import Findings, between, findings_of, reference_mean
 from medmeld.measuring.measure import Measurements, measure_drawn, measure_grown
 from medmeld.measuring.points import Point, parse_point
+from medmeld.measuring.quantities import Quantities
 from medmeld.measuring.statistics import Threshold
 from medmeld.regions.reading import RegionSource
 from medmeld.report.contents import Contents, Fusion
 from medmeld.study.record import Record, how_read
-from medmeld.study.saving import Outputs, write_outputs
+from medmeld.study.saving import Outputs, extras_of, write_outputs
 from medmeld.study.stack import Stack
 
 if TYPE_CHECKING:
@@ -34,6 +38,7 @@ if TYPE_CHECKING:
     from medmeld.report.figure.sheet import Sheet
 
 _NOTEBOOK_PIXELS = 760
+_BRAIN_SUVR = Window(0, 2.5)  # FDG and amyloid in the cortex stay below this, against any usual reference
 
 
 class MethodOptions(TypedDict, total=False):
@@ -72,6 +77,7 @@ class Study(Stack):
     _fused_names: tuple[str, str] | None = None
     _fusion: Fusion | None = None
     _audit: "Audit | None" = None
+    _quantities = Quantities()
 
     @classmethod
     def open(cls, result: str | Path, *scans: ScanSource) -> "Study":
@@ -107,7 +113,7 @@ class Study(Stack):
         (below, above), chosen = record["fused"], record["parameters"]
         study = cls(next(iter(layers.values())).image, allow_different_patients=chosen["allow_different_patients"])
         study._scans, study._regions, study._fused_names = dict(layers), regions, (below, above)
-        study.is_reopened = True
+        study.is_reopened, study._quantities = True, Quantities(**record.get("quantities", {}))
         fused = replace(as_image(result), header=study.reference.image.header)
         study._fusion = Fusion(below, above, study.pair(above, below), fused, record["method"], chosen)
         return study
@@ -136,6 +142,7 @@ class Study(Stack):
         on: str | None = None,
         threshold: float | str | None = None,
         reference: str | None = None,
+        fwhm_mm: float | None = None,
         at: Sequence[Point] = (),
         curves: bool = False,
     ) -> Measurements:
@@ -148,11 +155,16 @@ class Study(Stack):
             on: The layer that the regions were drawn on, or the points picked on. For points, the default is the
                 reference.
             threshold: As for `medmeld.measure`.
-            reference: As for `medmeld.measure`.
+            reference: As for `medmeld.measure`. The default is that of `quantify`.
+            fwhm_mm: Likewise.
             at: As for `medmeld.measure`.
             curves: Give a row for each time point of a layer that was added with `frame="mean"`.
         """
         level, points = Threshold.parse(threshold), [parse_point(point) for point in at]
+        asked = Quantities(
+            self._quantities.reference if reference is None else reference,
+            self._quantities.fwhm_mm if fwhm_mm is None else fwhm_mm,
+        )
         if regions is not None and points:
             raise MedmeldError("Give either regions or points to grow them from, not both.")
         sets = self._regions if regions is None else [self._keep(regions, on)]
@@ -162,17 +174,46 @@ class Study(Stack):
                 "Only a volume of values can be measured, not a picture or colours. Give the scan itself."
             )
         if sets and not points:
-            return measure_drawn(target, sets, self.layers, level, reference, curves)
-        return measure_grown(target, points, self[on] if on else self.reference, level, reference, curves)
+            return measure_drawn(target, sets, self.layers, level, asked, curves)
+        return measure_grown(target, points, self[on] if on else self.reference, level, asked, curves)
+
+    def quantify(self, reference: str | None = None, *, fwhm_mm: float | None = None) -> Self:
+        """Say how the study's regions are measured from now on, also in its report and result. Returns the study.
+
+        Args:
+            reference: As for `medmeld.measure`. Every PET and SPECT is then shown in SUVR, as is a window of one.
+            fwhm_mm: As for `medmeld.measure`.
+        """
+        asked = Quantities(reference, fwhm_mm)
+        if not self._regions and asked != Quantities():
+            raise MedmeldError("--reference and --fwhm need regions. Give --parcellate or --regions.")
+        if reference is not None:
+            layers = self.layers
+            tracers = [each for each in layers.values() if each.image.is_functional and not each.image.is_colour]
+            means = {each.name: reference_mean(reference, self._regions, each, layers) for each in tracers}
+            asked = replace(asked, reference_means=means)
+        if asked.reference_means != self._quantities.reference_means:
+            self._fusion = self._audit = None
+        self._quantities = asked
+        return self
+
+    def in_standard_space(self, layer: str | None = None) -> Image:
+        """A layer on the grid of the template that `parcellate` fitted, resampled once from its own voxels."""
+        if not self._brain:
+            raise MedmeldError("Standard space is found with a brain's regions. Call parcellate first.")
+        target = self[layer or self._names()[1]]
+        return self._brain.parcellation.in_standard_space(
+            target.image, between(self[self._brain.regions.layer], target)
+        )
 
     def pair(self, above: str | None = None, below: str | None = None) -> Pair:
         """Two layers on the reference's grid, with their windows and colours."""
         first, second = (self[name] for name in self._names(above, below))
         pair = make_pair(
-            first.alignment.image,
-            second.alignment.image,
+            self._as_shown(first),
+            self._as_shown(second),
             anatomical_window=first.window,
-            other_window=second.window,
+            other_window=second.window or self._usual_window(second),
             colour_map=second.colour_map,
             grey=second.grey,
         )
@@ -297,7 +338,11 @@ class Study(Stack):
 
     def check(self, outputs: Outputs) -> None:
         """Refuse, before any work is done, outputs that may not be written."""
-        outputs.check(self.files, is_volume=self.reference.image.is_volume, has_regions=bool(self._regions))
+        outputs.check(
+            self.files,
+            is_volume=self.reference.image.is_volume,
+            extras=extras_of(self._regions, self._brain, self._quantities),
+        )
 
     def write(self, outputs: Outputs) -> list[Path]:
         self.check(outputs)
@@ -314,7 +359,18 @@ class Study(Stack):
         sources = {name: fused.get(name) or self.pair(name, self.reference.name).other for name in layers}
         digests = {name: digest(layer.image) for name, layer in layers.items()}
         findings = self._findings(self._names()[1])
-        return Contents(layers, sources, digests, fusion, self.regions, findings, self._audit, dict(self.left_out))
+        return Contents(
+            layers,
+            sources,
+            digests,
+            fusion,
+            self.regions,
+            findings,
+            self._audit,
+            dict(self.left_out),
+            self._quantities,
+            self._brain,
+        )
 
     def __repr__(self) -> str:
         return f"<Study of {', '.join(self._scans)}>"
@@ -340,6 +396,16 @@ class Study(Stack):
         )
         return self._known(below), self._known(above)
 
+    def _as_shown(self, layer: Layer) -> Image:
+        image, mean = layer.alignment.image, self._quantities.reference_means.get(layer.name)
+        return replace(image, data=image.data / np.float32(mean), units=SUVR) if mean else image
+
+    def _usual_window(self, layer: Layer) -> Window | None:
+        """A ratio has the same scale for every patient."""
+        if layer.name not in self._quantities.reference_means:
+            return None
+        return _BRAIN_SUVR if self._brain or find_body(self.reference.image).is_head else PRESETS["suv"]
+
     def _fused(self) -> Fusion:
         if self._fusion is None:
             self.fuse()
@@ -348,7 +414,7 @@ class Study(Stack):
     def _findings(self, above: str) -> list[Findings]:
         """Regions are measured on the layer above, unless that is in colour."""
         target = self.reference if self[above].image.is_colour else self[above]
-        return [findings_of(each, target, self.layers) for each in self._regions]
+        return findings_of(self._regions, target, self.layers, self._quantities) if self._regions else []
 
     def _own(self, fused: ImageSource) -> Image:
         image = as_image(fused)

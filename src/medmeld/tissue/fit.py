@@ -17,7 +17,7 @@ _DARK_TO_BRIGHT = {
     "t2": (WHITE_MATTER, GREY_MATTER, CSF),
     "flair": (CSF, WHITE_MATTER, GREY_MATTER),
 }
-_USUAL_SHARES = {CSF: 0.15, GREY_MATTER: 0.5, WHITE_MATTER: 0.35}  # of an adult brain
+USUAL_SHARES = {CSF: 0.15, GREY_MATTER: 0.5, WHITE_MATTER: 0.35}  # of an adult brain
 _FEWEST_VOXELS = 100
 
 
@@ -56,7 +56,7 @@ class Fit:
 
     @cached_property
     def _model(self) -> TissueModel:
-        return TissueModel(self._values, self._brain, self._steps, [_USUAL_SHARES[name] for name in self._names])
+        return TissueModel(self._values, self._brain, self._steps, [USUAL_SHARES[name] for name in self._names])
 
     def labels(self) -> np.ndarray:
         return np.zeros(self._shape, np.uint8) if self.is_empty else self._restored(self._model.labels(self._names))

@@ -75,6 +75,15 @@ class TissueModel:
         maps.reshape(3, -1)[:, sites] = self._posteriors(sites)
         return [self._on_grid(maps[index]) for index in np.argsort(self._classes[:, 0])[np.argsort(names)]]
 
+    @property
+    def means(self) -> list[float]:
+        """Of the classes from the darkest to the brightest, on the scale of `corrected`."""
+        return sorted(self._classes[:, 0].tolist())
+
+    def corrected(self) -> np.ndarray:
+        """The values over the bias field, and 0 outside the mask."""
+        return self._on_grid(self._values)
+
     def _fit(self, correct_bias: bool) -> None:
         if correct_bias:
             self._divide_by(self._field.trend(self._observed, self._sites))

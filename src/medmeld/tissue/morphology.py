@@ -44,8 +44,8 @@ def fill_holes(mask: np.ndarray) -> np.ndarray:
     return filled
 
 
-def largest_part(mask: np.ndarray) -> np.ndarray:
-    parts, count = ndimage.label(mask)
+def largest_part(mask: np.ndarray, *, by_corners: bool = False) -> np.ndarray:
+    parts, count = ndimage.label(mask, np.ones((3,) * mask.ndim) if by_corners else None)
     return parts == np.bincount(parts[mask]).argmax() if count else mask
 
 

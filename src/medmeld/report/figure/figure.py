@@ -128,7 +128,7 @@ def figure(
         given, layer = as_regions(regions), AddedScan(name=ANATOMICAL, image=pair.anatomical.image).as_reference()
         if not allow_different_patients:
             require_patient(given, layer.image)
-        findings = [findings_of(drawn(given, ANATOMICAL, {ANATOMICAL: layer.image}), layer, {ANATOMICAL: layer})]
+        findings = findings_of([drawn(given, ANATOMICAL, {ANATOMICAL: layer.image})], layer, {ANATOMICAL: layer})
     settings = Settings(Path(weights) if weights else None, device, weighting, colour_guard)
     return figure_of_pair(pair, find_method(method, settings.weights), settings, findings, design)
 

@@ -1,0 +1,1 @@
+"""The regions of a brain, from a template that is bent to its T1."""
