@@ -26,7 +26,8 @@ _SIGNATURES = [
 _PICTURE_MODULES = {"picture": "pictures.pillow", "tiff": "pictures.tiff"}
 # A packed or damaged file shows no signature.
 _ENDINGS = {".nii": "nifti", ".nii.gz": "nifti", ".hdr.gz": "nifti", ".mha": "metaimage", ".mhd": "metaimage"}
-_READABLE = "medmeld reads DICOM (a folder, a zip or a file), NIfTI, NRRD, MetaImage, PNG, TIFF and JPEG."
+_ENDINGS |= dict.fromkeys((".mgz", ".mgh", ".mgh.gz"), "mgh")
+_READABLE = "medmeld reads DICOM (a folder, a zip or a file), NIfTI, NRRD, MetaImage, MGZ, PNG, TIFF and JPEG."
 
 
 def find_scans(path: str | Path, *, in_every_zip: bool = False) -> list[Scan]:
@@ -90,7 +91,7 @@ def _scans_among(files: list[File], in_every_zip: bool = False) -> list[Scan]:
         from medmeld.io.dicom.series import dicom_scans
 
         scans += dicom_scans(kinds["dicom"])
-    scans += _file_scans(kinds, ("nifti", "nrrd", "metaimage"), Rank.VOLUME_FILE)
+    scans += _file_scans(kinds, ("nifti", "nrrd", "metaimage", "mgh"), Rank.VOLUME_FILE)
     # A disc's pictures are its viewer's icons and thumbnails, so they count only where there is nothing else.
     scans = scans or _file_scans(kinds, tuple(_PICTURE_MODULES), Rank.ACCESSORY)
     if not (scans or unread):

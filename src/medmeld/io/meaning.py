@@ -30,6 +30,7 @@ _NAME_HINTS = {
     "CT": re.compile(r"(ct|cta|ctac|ctres|cbct|ldct|petct|spectct)\d*"),
     "MR": re.compile(rf"(mri?|petmri?|anat|{_SEQUENCES})\d*|[rw]?t[12](w|c|ce|gd|fs|star)?|pdw"),
 }
+_FREESURFER_MRI = re.compile(r"(\d{3}|rawavg|orig|orig_nu|nu|norm|brain|brainmask|brain\.finalsurfs)\.mg[zh]")
 # No anatomical scan is so coarse along every axis. MRIs that are, such as BOLD, reach twice their usual value, and the
 # PETs and SPECTs of 22 patients reach over 3 times.
 _LEAST_UPTAKE_VOXEL_MM, _LEAST_UPTAKE_CONTRAST = 1.9, 3.0
@@ -106,6 +107,7 @@ def meaning_of(name: str, sidecar: Sidecar) -> Meaning:
         return Meaning(stated, units)
     words = _words(name)
     hints = {code for code, pattern in _NAME_HINTS.items() if any(map(pattern.fullmatch, words))}
+    hints = {"MR"} if _FREESURFER_MRI.fullmatch(name) else hints
     # Either half of a PET/CT may be named after both; `with_hounsfield` tells them apart.
     if len(hints) == 2 and "CT" in hints and "MR" not in hints:
         hints.remove("CT")

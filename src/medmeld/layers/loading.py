@@ -44,7 +44,8 @@ def load(
     """Read a scan in physical values: HU for CT, and body-weight SUV for PET wherever its header allows.
 
     Args:
-        path: DICOM (a folder, a zip archive, a DICOMDIR or one file), NIfTI, NRRD, MetaImage, PNG, TIFF or JPEG.
+        path: DICOM (a folder, a zip archive, a DICOMDIR or one file), NIfTI, NRRD, MetaImage, FreeSurfer's
+            MGZ, PNG, TIFF or JPEG.
             A nibabel or SimpleITK image is read as its file would be.
         series: Which scan, if there are several: its number, description, UID or modality.
         frame: Which time points, if there are several: an index from 0; a range such as `"4-7"`, with both ends;

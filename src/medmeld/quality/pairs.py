@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif")
-_VOLUME_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd", ".zip")
+_VOLUME_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd", ".mgz", ".mgh", ".zip")
 _SUFFIXES = (*PICTURE_SUFFIXES, *_VOLUME_SUFFIXES)
 _REGION_SUFFIXES = (".seg.nrrd", *_VOLUME_SUFFIXES, ".dcm")
 # What a folder or file may be called, with its modality. Of two scans, the one listed first is the anatomical.

@@ -21,7 +21,7 @@ def load_regions(path: str | Path) -> Regions:
     """Read named regions.
 
     Args:
-        path: An RTSTRUCT, a DICOM SEG or a label volume (NIfTI, NRRD, MetaImage); or a folder or zip that holds one.
+        path: An RTSTRUCT, a DICOM SEG or a label volume in any format; or a folder or zip that holds one.
             Labels take their names from a Slicer `.seg.nrrd`, or from a BIDS table (`index` and `name`) of the
             volume's own name.
     """

@@ -40,7 +40,7 @@ def nifti_scan(file: File) -> Scan:
 
     @contextmanager
     def open_voxels() -> Iterator[BinaryIO]:
-        with open_binary(source) if is_pair and source.suffix.lower() != ".gz" else _unpacked(source) as stream:
+        with open_binary(source) if is_pair and source.suffix.lower() != ".gz" else unpacked(source) as stream:
             stream.seek(max(header.get_data_offset(), 0 if is_pair else header.single_vox_offset))
             yield stream
 
@@ -82,7 +82,7 @@ def _image_of_pair(header: File) -> File:
 
 
 @contextmanager
-def _unpacked(file: File) -> Iterator[BinaryIO]:
+def unpacked(file: File) -> Iterator[BinaryIO]:
     """Browsers unpack a .nii.gz without renaming it, so its first bytes decide."""
     with open_binary(file) as stream:
         is_packed = stream.read(2) == GZIP_SIGNATURE
@@ -91,7 +91,7 @@ def _unpacked(file: File) -> Iterator[BinaryIO]:
 
 
 def read_header(file: File) -> Any:
-    with _unpacked(file) as stream:
+    with unpacked(file) as stream:
         start = stream.read(Nifti2Header.sizeof_hdr)
     for kind in (Nifti1Header, Nifti2Header):
         if len(start) >= kind.sizeof_hdr:
@@ -103,7 +103,7 @@ def read_header(file: File) -> Any:
 
 def read_extensions(file: File, header: Any) -> str:
     """All that stands before the voxels, as text."""
-    with _unpacked(file) as stream:
+    with unpacked(file) as stream:
         return stream.read(min(header.get_data_offset(), _MOST_EXTENSION_BYTES)).decode("latin-1").replace("\0", " ")
 
 

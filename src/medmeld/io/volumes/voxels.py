@@ -1,4 +1,4 @@
-"""A header followed by voxels, which is what NIfTI, NRRD and MetaImage all are."""
+"""A header followed by voxels, which is what NIfTI, NRRD, MetaImage and MGH all are."""
 
 import math
 import struct
