@@ -1,9 +1,11 @@
 import json
+import shutil
 
 import nibabel as nib
 import numpy as np
 
 from tests.io.scanners import ramp, stack, write
+from tests.regions.drawing import block, structure_set
 
 
 def test_info_lists_every_series_with_its_notes_and_problems(command, tmp_path):
@@ -30,3 +32,15 @@ def test_info_reads_the_voxels_of_the_scan_that_fuse_would_take(command, tmp_pat
 def test_info_on_nothing_is_one_error(command, tmp_path):
     shown = command("info", tmp_path / "absent")
     assert (shown.status, shown.out, shown.err.count("\n")) == (1, "", 1)
+
+
+def test_info_lists_what_is_in_archives_and_tells_files_apart_by_their_paths(command, tmp_path):
+    study = tmp_path / "study"
+    write(stack(series=1), study / "ct")
+    for number, visit in enumerate("abc", 2):
+        shutil.make_archive(study / visit / "scan", "zip", write(stack(series=number), tmp_path / visit))
+        structure_set(study / visit / "RS.dcm", {"GTV": block(2, 9, (2, 4, 6))})
+    found, shown = json.loads(command("info", study, "--json").out), command("info", study).out
+    paths = [scan["path"] for scan in found["scans"]] + sorted(each["file"] for each in found["regions"])
+    assert paths == ["ct", *(f"{visit}/{name}" for name in ("scan.zip", "RS.dcm") for visit in "abc")]
+    assert all(path in shown for path in paths) and found["scans"][0]["default"]

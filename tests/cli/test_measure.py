@@ -136,3 +136,17 @@ def test_a_terminal_without_a_names_letters_still_gets_the_table(study, monkeypa
     structure_set("rs", {"Läsion": block(2, 9, (2,))})
     monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
     assert main(["measure", "mri", "rs"]) == 0 and rb"L\xe4sion" in terminal.buffer.getvalue()
+
+
+def test_a_mask_that_fits_both_scans_is_asked_about_and_a_manifest_can_answer(study, command):
+    uptake, shift = load("pet").data, np.eye(4) + np.eye(4, k=3) * 9
+    save(Image(load("mri").data, AFFINE, "MR"), "mri.nii")
+    save(Image(uptake, AFFINE, "PT", "SUV"), "pet.nii")
+    save(Image(uptake > 2, AFFINE), "spot.nii")
+    save_transform(Affine(shift), study / "near.tfm")
+    asked = command("fuse", "mri.nii", "pet.nii", "--transform", "near.tfm", "--regions", "spot.nii", "-o", "a.nii")
+    assert asked.status == 1 and "--regions-on anatomical or other" in asked.err
+    rows = (f"{name},mri.nii,pet.nii,near.tfm,spot.nii,Other\n" for name in ("a", "# b", "#c"))
+    (study / "cases.csv").write_text("id,anatomical,other,transform,regions,regions_on\n" + "".join(rows))
+    assert command("batch", "cases.csv", "-o", "out", "--method", "blend", "--no-reports").status == 0
+    assert [(row["id"], row["mean"]) for row in table(study / "out/measurements.csv")] == [("a", "8.0")]

@@ -1,5 +1,6 @@
 import json
 
+import nibabel
 import pytest
 
 import medmeld
@@ -54,3 +55,18 @@ def test_a_dataset_gets_derivatives(command, tmp_path):
     assert sidecar["Sources"][0] == "bids:raw:sub-01/anat/sub-01_T1w.nii.gz"
     fused, registered = (medmeld.load(f"{stem}{kind}_pet.nii.gz") for kind in ("fused", "registered"))
     assert fused.is_colour and registered.shares_grid(phantom.mri) and registered.units == "SUV"
+
+
+def test_a_derivative_keeps_its_tracer_and_the_times_of_its_frames_and_nobodys_name(command, tmp_path):
+    phantom, pet = make_phantom(8), tmp_path / "sub-01/pet/sub-01_pet.nii"
+    medmeld.save(phantom.mri, tmp_path / "sub-01/anat/sub-01_T1w.nii")
+    pet.parent.mkdir()
+    nibabel.Nifti1Image(phantom.pet.data[..., None].repeat(3, 3), phantom.pet.affine).to_filename(pet)
+    kept = {"TracerName": "PIB", "TracerRadionuclide": "C11", "TimeZero": "10:00:00", "InjectionStart": 0}
+    times = {"FrameTimesStart": [0, 60, 360], "FrameDuration": [60, 300, 600]}
+    pet.with_suffix(".json").write_text(json.dumps(kept | times | {"Units": "Bq/mL", "PatientName": "Quux"}))
+    options = "--method", "blend", "--register", "none", "--no-reports", "--frame", "1-2"
+    assert command("batch", tmp_path, "-o", tmp_path / "derivatives/a", *options).status == 0
+    text = next(tmp_path.glob("derivatives/a/sub-01/pet/*registered_pet.json")).read_text()
+    assert (kept | {"FrameTimesStart": [60], "FrameDuration": [900]}).items() <= json.loads(text).items()
+    assert "Quux" not in text

@@ -206,3 +206,13 @@ def test_a_batchs_recipe_changes_with_the_methods_file_and_with_what_it_loads(he
     assert recipe_with("0.6", "share * a") != first != recipe_with("0.5", "a * share")
     with pytest.raises(MedmeldError, match="NameError"):
         recipe_with("0.5", "share * c")
+
+
+def test_a_function_gets_the_anatomy_second_if_only_that_input_is_named_for_it():
+    assert medmeld.fuse(GREY, SECOND, lambda spect, mr: mix(mr, spect)) == pytest.approx(mix(GREY, SECOND), abs=0.01)
+
+
+def test_a_result_from_minus_one_to_one_is_refused_but_not_ringing():
+    with pytest.raises(MedmeldError, match="after a tanh"):
+        medmeld.fuse(GREY, SECOND, lambda first, second: np.tanh(4 * first - 2))
+    assert medmeld.fuse(GREY, SECOND, lambda first, second: 1.2 * first - 0.1).min() == 0

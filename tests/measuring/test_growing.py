@@ -70,3 +70,10 @@ def test_a_tumour_that_touches_the_bladder_is_still_listed():
 def test_what_grows_nothing_is_an_error(asked, cause):
     with pytest.raises(MedmeldError, match=cause):
         measure(PET, **asked)
+
+
+@pytest.mark.parametrize("threshold", [None, 5])
+def test_a_point_on_a_node_means_the_node_and_not_the_bladder_beside_it(threshold):
+    pet = uptake(((25, 30, 25), 60, 2.5), ((34, 30, 25), 9, 1))
+    (row,) = measure(pet, at=[(66, 60, 50)], threshold=threshold)
+    assert row["max"] == 9 and row["volume_ml"] < 1

@@ -1,10 +1,12 @@
+import tracemalloc
+
 import nibabel
 import nrrd
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from medmeld import Image, MedmeldError, load, load_regions, save, save_regions
+from medmeld import Image, MedmeldError, load, load_regions, measure, resample, save, save_regions
 from medmeld.regions.region import Region, Regions
 from tests.regions.drawing import AFFINE, block, scan, structure_set
 
@@ -104,3 +106,88 @@ def test_saved_regions_keep_their_names_their_labels_and_their_overlap(tmp_path)
 def test_a_name_is_found_however_its_accents_and_spaces_are_stored():
     regions = Regions((Region("Pre\u0301cuneus\u00a0left", None), Region("other", None)))
     assert regions.index("pr\u00e9cuneus left") == 0
+
+
+def thin_lesions():
+    """Sixty, each a line of voxels in one slice."""
+    labels = np.zeros(LABELS.shape, np.int16)
+    for label in range(60):
+        labels[3 + 9 * (label % 4) :, 3 + 2 * (label // 4), 2 + label % 8][:5] = label + 1
+    return labels
+
+
+def parcels():
+    return np.random.default_rng(0).permutation(300).reshape(10, 10, 3).repeat(4, 0).repeat(4, 1).repeat(4, 2)
+
+
+@pytest.mark.parametrize(
+    ("labels", "stored_as"),
+    [
+        (thin_lesions(), "i2"),
+        (thin_lesions().astype(np.float32), "f4"),
+        (parcels().astype(np.int16) - 150, "i2"),
+        (parcels() * 40.0, "i2"),
+        (np.float64(LABELS.clip(0, 23)), "u1"),
+    ],
+    ids=["thin", "float", "negative", "slope", "coarse slope"],
+)
+def test_labels_stay_labels_in_python_and_in_the_command(command, tmp_path, labels, stored_as):
+    nibabel.Nifti1Image(labels, AFFINE, dtype=stored_as).to_filename(path := tmp_path / "t1_parts.nii")
+    like = nifti(tmp_path / "like.nii", affine=AFFINE + np.eye(4, k=3) * 0.3)
+    assert command("resample", path, "--like", like, "-o", tmp_path / "out.nii").status == 0
+    for result in (load(tmp_path / "out.nii"), resample(path, like), resample(Image(labels, AFFINE), like)):
+        assert np.array_equal(result.data, labels)
+    rows = measure(scan(), path)
+    values, counts = np.unique(labels[labels != 0], return_counts=True)
+    assert [(row["region"], round(row["volume_ml"] * 500)) for row in rows] == [
+        (str(int(value)), count) for value, count in zip(values, counts, strict=True)
+    ]
+
+
+def test_what_may_be_labels_or_a_scan_is_asked_about_unless_its_file_says(tmp_path):
+    doubled = np.random.default_rng(0).integers(1, 900, (20, 20, 6), np.int16).repeat(2, 0).repeat(2, 1).repeat(2, 2)
+    like = scan(affine=AFFINE + np.eye(4, k=3) * 0.3)
+    with pytest.raises(MedmeldError, match="--interpolation"):
+        resample(nifti(tmp_path / "a.nii", doubled), like)
+    stated = nibabel.Nifti1Image(doubled, AFFINE)
+    stated.header.set_intent("label")
+    for labels in (stated, nifti(tmp_path / "sub-1_dseg.nii", doubled)):
+        assert np.array_equal(resample(labels, like).data, doubled)
+
+
+@pytest.mark.parametrize("table", ["", "index\tname\n1\tliver\n2\tnode\n"])
+def test_a_region_that_a_coarse_grid_loses_is_named(command, tmp_path, table):
+    labels = (LABELS == 17).astype(np.uint8)
+    labels[21, 21, 5] = 2
+    if table:
+        (tmp_path / "a.tsv").write_text(table)
+    like = nifti(tmp_path / "pet.nii", np.ones((9, 9, 6), np.float32), AFFINE * (5, 5, 2, 1))
+    outcome = command("resample", nifti(tmp_path / "a.nii", labels), "--like", like, "-o", tmp_path / "out.nii")
+    assert outcome.status == 0 and f"lost on it: {'node' if table else 2}." in outcome.err
+
+
+def test_an_atlas_shares_one_table_between_its_resolutions(tmp_path):
+    path = nifti(tmp_path / "tpl-X/anat/tpl-X_atlas-Y_res-01_dseg.nii")
+    (tmp_path / "tpl-X/anat/tpl-X_atlas-Y_dseg.tsv").write_text("color\tindex\tname\n#ff0000\t17\tright\n")
+    (tmp_path / "tpl-X/anat/tpl-X_atlas-Z_dseg.tsv").write_text("index\tname\n17\twrong\n")
+    assert load_regions(path).names[0] == "right"
+
+
+def test_scattered_labels_give_the_same_numbers_in_memory_that_follows_the_voxels(tmp_path):
+    random = np.random.default_rng(0)
+    labels = random.integers(1, 401, (16, 16, 8), np.int16).repeat(4, 0).repeat(4, 1).repeat(4, 2)
+    pet = scan(random.random((50, 70, 40), np.float32), affine=AFFINE + np.eye(4, k=3) * 0.3)
+    measure(pet, Image(labels == 1, AFFINE))
+    tracemalloc.start()
+    rows = measure(pet, Image(labels, AFFINE))
+    most = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    # A mask for each would take 400 bytes a voxel.
+    assert most < 100 * labels.size
+    for row in rows[::80]:
+        (alone,) = measure(pet, Image(labels == int(row["region"]), AFFINE))
+        for key in ("volume_ml", "mean", "max", "peak", "max_r_mm", "max_a_mm", "max_s_mm"):
+            assert row[key] == pytest.approx(alone[key], rel=1e-5)
+        assert row["coverage"] == pytest.approx(np.mean(np.nonzero(labels == int(row["region"]))[0] < 50))
+    save_regions(rows.regions, tmp_path / "a.nii", scan(labels))
+    assert np.array_equal(load(tmp_path / "a.nii").data, labels)

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from skimage.measure import points_in_poly
 
 from medmeld import MedmeldError, load, load_regions, measure
-from tests.io.scanners import stack, updated, write
+from tests.io.scanners import item, stack, updated, write
 from tests.regions.drawing import AFFINE, block, contour, dice, scan, square, structure_set
 
 HEIGHTS = (4, 6, 8)
@@ -32,6 +32,68 @@ def test_a_hole_and_an_island_in_it_whichever_way_they_run(drawn):
     contours = [*block(2, 30, HEIGHTS), *(points[::-1] for points in block(8, 20, HEIGHTS)), *block(12, 14, HEIGHTS)]
     planes = [2, 3, 4]
     assert np.array_equal(drawn(contours), boxed(2, 30, planes) ^ boxed(8, 20, planes) ^ boxed(12, 14, planes))
+
+
+def test_outlines_that_cross_are_joined_and_so_are_their_holes(drawn):
+    solid, holes = [square(2, 25, 4), square(15, 35, 4)], [square(4, 8, 4), square(7, 11, 4), square(18, 20, 4)]
+    expected = (boxed(2, 25, 2) | boxed(15, 35, 2)) & ~(boxed(4, 8, 2) | boxed(7, 11, 2) | boxed(18, 20, 2))
+    assert np.array_equal(drawn([*holes, *solid]), expected)
+
+
+def test_crossing_outlines_have_the_volume_of_their_union_unless_the_file_asks_for_xor(tmp_path):
+    squares = [*block(0, 9, HEIGHTS), *block(5, 14, HEIGHTS)]
+    regions = {"union": squares, "xor": [contour(points, "CLOSEDPLANAR_XOR") for points in squares]}
+    volumes = [region.shape.volume_ml for region in load_regions(structure_set(tmp_path / "rs", regions))]
+    assert volumes == pytest.approx([175 * 6 / 1000, 150 * 6 / 1000], rel=2e-3)
+
+
+def test_a_hole_may_touch_its_outline(drawn):
+    assert np.array_equal(drawn([square(2, 20, 4), square(2, 9, 4) - (0.03, 0, 0)]), boxed(2, 20, 2) ^ boxed(2, 9, 2))
+
+
+def test_interpolated_outlines_count(drawn):
+    between = [contour(points, "INTERPOLATED_PLANAR") for points in block(5, 9, (4, 6))]
+    assert np.array_equal(drawn([*block(5, 9, (2, 8)), *between]), boxed(5, 9, [1, 2, 3, 4]))
+
+
+def test_a_deleted_regions_empty_item_is_passed_over_but_not_its_outlines(tmp_path):
+    dataset = pydicom.dcmread(path := structure_set(tmp_path / "rs", {"a": block(5, 9, HEIGHTS)}))
+    dataset.ROIContourSequence.append(item(ReferencedROINumber=99))
+    dataset.save_as(path)
+    assert load_regions(path).names == ["a"]
+    dataset.ROIContourSequence[-1].ContourSequence = [contour(square(1, 2, 4))]
+    dataset.save_as(path)
+    with pytest.raises(MedmeldError, match="numbered differently"):
+        load_regions(path)
+
+
+@pytest.mark.parametrize(
+    ("heights", "length"),
+    [
+        ((0, 15, 30, 45), 60),
+        ((0, 12), 24),
+        ((0, 5, 10, 12.5, 15, 17.5, 22.5), 27.5),
+        ((0, 3, 6, 18, 30, 33), 36),
+        ((0, 2.2, 5.9, 7, 11.5, 14.5), 17.1),
+    ],
+)
+def test_each_outline_reaches_halfway_to_its_neighbours(tmp_path, heights, length):
+    path = structure_set(tmp_path / "rs", {"a": block(5, 24, heights)})
+    affine = np.diag([-1, -1, 0.25, 1])
+    affine[2, 3] = -10.1
+    (row,) = measure(scan(np.ones((30, 30, 280), np.float32), affine=affine), path)
+    assert row["volume_ml"] == pytest.approx(0.4 * length, rel=0.02)
+
+
+def test_the_files_list_of_images_tells_empty_slices_from_thick_ones(tmp_path):
+    images = [item(ReferencedSOPInstanceUID=f"1.2.{k}") for k in range(30)]
+    drawn = [updated(contour(square(0, 9, 2 * k)), ContourImageSequence=[images[k]]) for k in (3, 9, 15, 21)]
+    dataset = pydicom.dcmread(path := structure_set(tmp_path / "rs", {"a": drawn}))
+    assert load_regions(path).regions[0].shape.volume_ml == pytest.approx(0.1 * 48, rel=1e-3)
+    (study,) = dataset.ReferencedFrameOfReferenceSequence[0].RTReferencedStudySequence
+    study.RTReferencedSeriesSequence[0].ContourImageSequence = images[::-1]
+    dataset.save_as(path)
+    assert load_regions(path).regions[0].shape.volume_ml == pytest.approx(0.1 * 8, rel=1e-3)
 
 
 def test_a_keyhole_is_a_hole(drawn):

@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from medmeld import MedmeldError, load, resample, save
+from medmeld import Image, MedmeldError, Transform, load, resample, save
+from medmeld.io.dicom.objects import Title
+from medmeld.io.dicom.registration import write_registration
 from medmeld.io.transforms import transform_from
 from medmeld.space.itk import save_transform
-from medmeld.space.transforms import Affine
+from medmeld.space.transforms import Affine, node_positions
 from tests.space.examples import GRID, random_field, random_pose, smooth_scan
 
 CENTRE, SHIFT, FLIP = (3, -8, 5), (2, 4, -3), np.array([-1, -1, 1])
@@ -28,6 +30,10 @@ LINEAR = {
     "versor rigid": sitk.VersorRigid3DTransform((1, 2, 3), 0.4, SHIFT, CENTRE),
     "versor": sitk.VersorTransform((1, 2, 3), 0.4, CENTRE),
     "similarity": sitk.Similarity3DTransform(1.2, (3, 1, 2), 0.3, SHIFT, CENTRE),
+    "scale": sitk.ScaleTransform(3, (1.1, 0.9, 1.2)),
+    "scale versor": sitk.ScaleVersor3DTransform((1.2, 0.8, 1.1), (3, 1, 2), 0.3, SHIFT, CENTRE),
+    "skew versor": sitk.ScaleSkewVersor3DTransform((1.2, 0.8, 1), np.arange(6) / 30, (3, 1, 2), 0.3, SHIFT, CENTRE),
+    "composed": sitk.ComposeScaleSkewVersor3DTransform((1.2, 0.8, 1), (0.1, 0.2, 0.3), (3, 1, 2), 0.3, SHIFT, CENTRE),
     "translation": sitk.TranslationTransform(3, SHIFT),
 }
 
@@ -47,11 +53,115 @@ def assert_same_mapping(path, theirs):
     )
 
 
-@pytest.mark.parametrize("suffix", [".tfm", ".txt", ".mat"])
+@pytest.mark.parametrize("suffix", [".tfm", ".txt", ".mat", ".h5"])
 @pytest.mark.parametrize("kind", LINEAR)
 def test_linear_transforms_are_read(tmp_path, kind, suffix):
     sitk.WriteTransform(LINEAR[kind], str(tmp_path / f"t{suffix}"))
     assert_same_mapping(tmp_path / f"t{suffix}", LINEAR[kind])
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "fixed"),
+    [
+        ("QuaternionRigidTransform", "0.1 0.5 0.5 0.7 2 4 -3", "3 -8 5"),
+        ("CenteredAffineTransform", "1.1 0.1 0 0 0.9 0.2 0 0.1 1 3 -8 5 2 4 -3", "3 -8 5"),
+        ("CenteredEuler3DTransform", "0.1 -0.2 0.3 3 -8 5 2 4 -3", "3 -8 5 0"),
+        ("ScaleLogarithmicTransform", "0.1 -0.2 0.3", "3 -8 5"),
+        ("ScalableAffineTransform", "1.1 0.1 0 0 0.9 0.2 0 0.1 1 2 4 -3", "3 -8 5"),
+        ("FixedCenterOfRotationAffineTransform", "1.1 0.1 0 0 0.9 0.2 0 0.1 1 2 4 -3", "3 -8 5"),
+    ],
+)
+def test_classes_that_simpleitk_only_reads_are_read(tmp_path, name, parameters, fixed):
+    # SimpleITK takes these classes only inside a composite.
+    lines = "#Insight Transform File V1.0", "Transform: CompositeTransform_double_3_3"
+    lines += f"Transform: {name}_double_3_3", f"Parameters: {parameters}"
+    (tmp_path / "t.tfm").write_text("\n".join([*lines, f"FixedParameters: {fixed}", ""]))
+    assert_same_mapping(tmp_path / "t.tfm", sitk.ReadTransform(tmp_path / "t.tfm"))
+
+
+def test_ants_results_are_read_as_a_composite_as_a_list_or_by_the_warp_alone(tmp_path):
+    theirs = sitk.CompositeTransform([LINEAR["affine"], sitk.DisplacementFieldTransform(their_field())])
+    sitk.WriteTransform(theirs, tmp_path / "Composite.h5")
+    sitk.WriteTransform(LINEAR["affine"], tmp_path / "a_0GenericAffine.mat")
+    for name in ("a_1Warp.nii.gz", "a_1InverseWarp.nii.gz"):
+        sitk.WriteImage(their_field(), tmp_path / name)
+    assert_same_mapping(tmp_path / "Composite.h5", theirs)
+    assert_same_mapping([tmp_path / "a_1Warp.nii.gz", tmp_path / "a_0GenericAffine.mat"], theirs)
+    with pytest.warns(UserWarning, match="0GenericAffine.mat is applied too"):
+        assert_same_mapping(tmp_path / "a_1Warp.nii.gz", theirs)
+    back = sitk.CompositeTransform([sitk.DisplacementFieldTransform(their_field()), LINEAR["affine"].GetInverse()])
+    with pytest.warns(UserWarning):
+        assert_same_mapping(tmp_path / "a_1InverseWarp.nii.gz", back)
+
+
+def test_two_transforms_on_the_command_line_are_told_how_to_be_one(command):
+    outcome = command("resample", "a", "--like", "b", "-o", "c", "--transform", "warp", "--transform", "affine")
+    assert outcome.status == 2 and "antsApplyTransforms" in outcome.err
+
+
+def foreign_field(path, vectors, intent, name, kind=0):
+    image = nibabel.Nifti1Image(np.float32(vectors[:, :, :, None]), GRID.affine)
+    image.header.set_intent(intent, name=name)
+    image.header["intent_p1"] = kind
+    image.to_filename(path)
+    return path
+
+
+@pytest.mark.parametrize(("name", "kind"), [("NREG_TRANS", 0), ("NREG_TRANS", 1), ("Mapping", 0)])
+def test_niftyregs_and_spms_fields_are_positions_or_shifts_in_ras(tmp_path, name, kind):
+    random, nodes = np.random.default_rng(0), node_positions(GRID)
+    truth = random_field(random).then(random_pose(random, 20))
+    vectors = truth.map_points(nodes) - kind * nodes
+    vectors[0, 0, 0] = np.nan
+    found = transform_from(foreign_field(tmp_path / "y.nii", vectors, "vector", name, kind), *[smooth_scan()] * 2)
+    assert isinstance(found, Transform) and found.map_points(POINTS) == pytest.approx(
+        truth.map_points(POINTS), abs=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("intent", "name", "kind", "remedy"),
+    [("vector", "NREG_TRANS", 2, "reg_transform"), ("vector", "Velocity", 0, "as ITK"), ("none", "", 0, "as ITK")],
+)
+def test_vectors_of_any_other_meaning_are_refused(tmp_path, intent, name, kind, remedy):
+    path = foreign_field(tmp_path / "u.nii", np.zeros((*GRID.shape, 3)), intent, name, kind)
+    with pytest.raises(MedmeldError, match=remedy):
+        resample(smooth_scan(), smooth_scan(), path)
+
+
+@pytest.mark.parametrize("name", ["t.tfm", "t.nii.gz", "REG.dcm"])
+def test_a_shear_before_a_field_is_exported_as_the_same_transform(tmp_path, name):
+    shear, scan = np.eye(4), smooth_scan()
+    shear[0, 1:3] = 0.15, -0.1
+    chain = Affine(shear).then(random_field(np.random.default_rng(0)))
+    if name == "REG.dcm":
+        write_registration(chain, scan, scan, tmp_path / name, Title(1, "test"))
+    else:
+        save_transform(chain, tmp_path / name)
+    assert transform_from(tmp_path / name, scan, scan).map_points(POINTS) == pytest.approx(
+        chain.map_points(POINTS), abs=0.15
+    )
+
+
+@pytest.mark.parametrize("is_one_grid", [False, True])
+@pytest.mark.parametrize("known_by", ["comment", "record"])
+def test_a_runs_own_transform_leads_its_way_however_the_scans_are_named(command, tmp_path, is_one_grid, known_by):
+    random, first = np.random.default_rng(0), smooth_scan()
+    pose, paths = random_pose(random, 4), [tmp_path / name for name in ("a.nii", "b.nii")]
+    scans = [Image(data, first.affine, "MR") for data in (first.data, 2 * first.data[not is_one_grid :])]
+    for scan, path in zip(scans, paths, strict=True):
+        save(scan, path)
+    save_transform(Affine(pose), tmp_path / "given.tfm")
+    command("fuse", *paths, "--transform", tmp_path / "given.tfm", "--method", "blend", "-o", tmp_path / "run.nii")
+    if known_by == "record":
+        (tmp_path / "given.tfm").replace(tmp_path / "run.tfm")
+    else:
+        (tmp_path / "run.json").unlink()
+    for inverse in (False, True):
+        there = transform_from(tmp_path / "run.tfm", *map(load, paths), inverse=inverse)
+        back = transform_from(tmp_path / "run.tfm", *map(load, paths[::-1]), inverse=inverse)
+        assert there.matrix == pytest.approx(pose) and back.matrix == pytest.approx(np.linalg.inv(pose))
+    assert sitk.ReadTransform(tmp_path / "run.tfm").IsLinear()
 
 
 def test_a_composite_is_applied_from_its_last_part_even_as_windows_saves_it(tmp_path):

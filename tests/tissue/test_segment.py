@@ -141,6 +141,8 @@ def test_the_command_writes_labels_and_probabilities(command, tmp_path, shape, s
     white = medmeld.load(tmp_path / f"labels.white-matter.{beside}").data
     assert white.max() <= 1
     assert dice(white > 0.5, labels.data == 3) > 0.99
+    if labels.is_volume:
+        assert medmeld.load_regions(output).names == ["CSF", "grey matter", "white matter"]
     assert "already exists" in command("segment", source, "-o", output).err
     assert "replace the input" in command("segment", source, "-o", source, "--overwrite").err
 

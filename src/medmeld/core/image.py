@@ -1,9 +1,10 @@
 """The one type that carries a scan through every stage."""
 
 import hashlib
+import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -185,18 +186,36 @@ class Image:
         modality, units = (re.sub(r"[^ -:<-\[\]-~]", "?", text) for text in (self.modality[:16], self.units[:40]))
         return f"medmeld {STAMP_VERSION};{modality};{units};{'inverted' if self.inverted else ''}"
 
+    @property
+    def gaps(self) -> np.ndarray | None:
+        """The voxels that a file must mark as not measured, if any. Labels and colours are simply 0 there."""
+        is_plain = self.is_labels or self.is_colour or self.data.dtype == bool
+        return None if is_plain or self.coverage is None or self.coverage.all() else ~self.coverage
+
+    def with_missing_marked(self) -> tuple["Image", str]:
+        """The image with NaN in its `gaps`, as a volume's file holds it, and the stamp to go with that.
+
+        ITK reads NaN as 0, which in a CT is water. So a CT gets a value just below its lowest, which the stamp names.
+        """
+        if (gaps := self.gaps) is None:
+            return self, self.stamp
+        mark = math.floor(min(float(np.nanmin(self.data)), AIR_HU)) - 1 if self.units == "HU" else math.nan
+        data = self.data.astype(np.promote_types(self.data.dtype, np.int16 if mark > -(2**15) else np.float32))
+        data[gaps] = mark
+        return replace(self, data=data), self.stamp + f";missing {mark}" * (self.units == "HU")
+
     def to_nibabel(self) -> "nibabel.Nifti1Image":
         """A copy of a volume as nibabel holds one. Colour takes NIfTI's RGB type."""
         import nibabel
 
         if not self.is_volume:
             raise MedmeldError("A picture has no place in the world, which nibabel needs. Take its `data` instead.")
-        data = self._plain_values()
+        data, stamp = self._plain_values()
         if self.is_colour:
             data = np.ascontiguousarray(data).view([(channel, "u1") for channel in "RGB"])[..., 0]
         image = nibabel.Nifti1Image(data, self.affine, dtype=data.dtype)
         image.header.set_xyzt_units("mm")
-        image.header["descrip"] = self.stamp
+        image.header["descrip"] = stamp
         return image
 
     def to_sitk(self) -> "SimpleITK.Image":
@@ -205,22 +224,23 @@ class Image:
             import SimpleITK
         except ImportError:
             raise MedmeldError("to_sitk needs SimpleITK. Install it with: pip install simpleitk") from None
-        data = self._plain_values()
+        data, stamp = self._plain_values()
         image = SimpleITK.GetImageFromArray(data.swapaxes(0, 2) if self.is_volume else data, isVector=self.is_colour)
         if self.is_volume:
             in_lps = Geometry(self.shape, LPS_RAS @ self.voxel_to_world)
             image.SetOrigin(in_lps.affine[:3, 3].tolist())
             image.SetSpacing(in_lps.spacing.tolist())
             image.SetDirection(in_lps.directions.ravel().tolist())
-        image.SetMetaData("ITK_FileNotes", self.stamp)
+        image.SetMetaData("ITK_FileNotes", stamp)
         return image
 
-    def _plain_values(self) -> np.ndarray:
-        """A copy of the data in a type that both libraries have."""
+    def _plain_values(self) -> tuple[np.ndarray, str]:
+        """A copy of the data in a type that both libraries have, and its stamp."""
         if self.is_colour and self.data.dtype.kind == "f":
-            return np.rint(255 * self.data.clip(0, 1)).astype(np.uint8)
-        code = self.data.dtype.str[1:]
-        return self.data.astype({"b1": "u1", "f2": "f4"}.get(code, code))
+            return np.rint(255 * self.data.clip(0, 1)).astype(np.uint8), self.stamp
+        marked, stamp = self.with_missing_marked()
+        code = marked.data.dtype.str[1:]
+        return marked.data.astype({"b1": "u1", "f2": "f4"}.get(code, code)), stamp
 
     def __repr__(self) -> str:
         spacing = " x ".join(f"{step:.3g}" for step in self.spacing) + " mm" if self.is_volume else ""

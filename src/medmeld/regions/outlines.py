@@ -38,6 +38,7 @@ def _keyholed(island: list[np.ndarray]) -> np.ndarray:
 
     The channels are parallel and end at the first line, so none crosses anything or touches a voxel's centre.
     """
+    island = list(map(_with_ends_for_channels, island))
     points, counts = np.concatenate(island), list(map(len, island))
     starts = np.cumsum([0, *counts])
     following = np.concatenate([start + np.roll(np.arange(n), -1) for start, n in zip(starts, counts, strict=False)])
@@ -55,6 +56,13 @@ def _keyholed(island: list[np.ndarray]) -> np.ndarray:
     places = np.concatenate([np.arange(len(points)), ends, mouths])[order]
     line = points[places]
     return line[_turns(line) | np.isin(places, [ends, mouths])]
+
+
+def _with_ends_for_channels(line: np.ndarray) -> np.ndarray:
+    """With a point also where it passes straight down from one row of voxels to the next."""
+    after = np.roll(line, -1, axis=0)
+    is_upright = after[:, 0] == line[:, 0]
+    return np.insert(line, np.flatnonzero(is_upright) + 1, (line + after)[is_upright] / 2, axis=0)
 
 
 def _turns(line: np.ndarray) -> np.ndarray:

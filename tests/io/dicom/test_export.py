@@ -126,3 +126,9 @@ def test_an_export_of_the_first_release_is_read_and_replaced(tmp_path):
     assert old.data == pytest.approx(np.arange(12).reshape(3, 2, 2) / 7, abs=1e-4)
     save(replace(old, data=old.data[:, :, :1]), folder, overwrite=True)
     assert load(folder).shape == (3, 2, 1)
+
+
+@pytest.mark.parametrize("name", ["Sato^Hana=佐藤\u3000花", "de\u00a0Vries^Jan", "محمد\u200cعلی^حسنی"])
+def test_a_name_keeps_its_own_kinds_of_space(tmp_path, name):
+    save(Image(np.ones((2, 2, 2), np.int16), np.eye(4), header={"PatientName": name}), tmp_path / "out")
+    assert pydicom.dcmread(tmp_path / "out/IM00001.dcm").PatientName == name

@@ -1,5 +1,6 @@
 import nibabel as nib
 import numpy as np
+import pydicom
 import pytest
 
 from medmeld import Dosing, MedmeldError, load
@@ -248,3 +249,44 @@ def test_real_suv_matches_its_nifti(shared, patient, peak):
 def test_the_stripped_phantom_says_why_it_has_no_suv(shared):
     phantom = load(shared / "data/volumes/pet-phantom")
     assert phantom.units == "" and "SUV is not possible because its header gives no units" in phantom.notes[0]
+
+
+def exported(datasets, folder):
+    write_dicom(load(write(datasets, folder / "source")), folder / "out", in_own_class=True)
+    return pydicom.dcmread(folder / "out/IM00001.dcm")
+
+
+@pytest.mark.parametrize(
+    "scan",
+    [
+        {"PatientWeight": None},
+        {"PatientWeight": None, "DecayCorrection": "ADMIN"},
+        {"PatientWeight": None, "DecayCorrection": "NONE", "ActualFrameDuration": 600_000},
+        {"DecayCorrection": "ADMIN"},
+        {"Units": "GML"},
+    ],
+    ids=str,
+)
+def test_an_export_has_the_dose_and_the_times_of_its_source(tmp_path, scan):
+    source = pet(**scan)
+    written = exported(source, tmp_path)
+    (tracer,) = written.RadiopharmaceuticalInformationSequence
+    assert (tracer.RadionuclideTotalDose, tracer.RadionuclideHalfLife) == (280e6, HALF_LIFE)
+    assert (float(tracer.RadiopharmaceuticalStartTime), float(written.SeriesTime)) == (100000, 114000)
+    assert (written.SeriesDate, written.DecayCorrection) == ("20250102", source[0].DecayCorrection)
+    before, after = (load(tmp_path / name, dosing=Dosing(weight_kg=70)).data for name in ("source", "out"))
+    assert after == pytest.approx(before, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("tracer", "scan"),
+    [
+        ({}, {"CorrectedImage": ["DECY"]}),
+        ({"RadiopharmaceuticalStartDateTime": "20250102090000"}, {}),
+        ({"RadiopharmaceuticalStartDateTime": "20250102100000", "RadionuclideHalfLife": 3 * 86400}, {}),
+        ({}, {"SeriesTime": None, "AcquisitionTime": None}),
+    ],
+)
+def test_an_export_gives_no_suv_that_its_source_did_not(tmp_path, tracer, scan):
+    exported(pet(tracer, **scan), tmp_path)
+    assert load(tmp_path / "source").units == load(tmp_path / "out").units == "Bq/ml"

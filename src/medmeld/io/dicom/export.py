@@ -18,7 +18,6 @@ from medmeld.io.dicom.header import read_instance
 from medmeld.io.dicom.objects import MAKER, Title, can_refer_to, code, decimals, item, new_series, valid, write_object
 from medmeld.io.files import quiet, reading
 from medmeld.io.meaning import DOSE
-from medmeld.io.missing import measured
 from medmeld.io.volumes.regrid import orthogonal
 from medmeld.io.volumes.voxels import in_file_order, storable
 from medmeld.system.progress import track
@@ -64,9 +63,9 @@ def write_dicom(
     stored = modalities.as_stored(image) if in_own_class else image
     # These two name classes of their own, which a secondary capture is not. The stamp still says what it is.
     data, modality = storable(stored), "OT" if image.modality in (DOSE, LABELS) else valid("Modality", image.modality)
-    covered = measured(image)
+    gaps = image.gaps
     dtype, slope, intercept = _storage(
-        data, has_own_class=in_own_class, is_padded=covered is not None, background=image.background
+        data, has_own_class=in_own_class, is_padded=gaps is not None, background=image.background
     )
     slices = tuple(image.geometry.cropped(np.array([0, 0, k]), (*image.shape[:2], 1)) for k in range(image.shape[2]))
     folder.mkdir()
@@ -87,9 +86,9 @@ def write_dicom(
             series.ConversionType, series.PatientOrientation = "WSD", ""
         # Just below the lowest value, so that a viewer that knows no padding shows it as empty space.
         padding = round((min(float(data.min()), image.background) - intercept) / slope) - 1
-        if covered is not None:
+        if gaps is not None:
             series.add_new("PixelPaddingValue", "SS", padding)
-        planes = _stored_planes(data, dtype, slope, intercept, covered, padding)
+        planes = _stored_planes(data, dtype, slope, intercept, gaps, padding)
         if "NumberOfFrames" in series:
             series.PixelData = b"".join(planes)
             write_object(series, folder / "IM00001.dcm")
@@ -155,14 +154,14 @@ def _write_slices(series: Dataset, image: Image, planes: Iterable[bytes], folder
 
 
 def _stored_planes(
-    data: np.ndarray, dtype: np.dtype, slope: float, intercept: float, covered: np.ndarray | None, padding: int
+    data: np.ndarray, dtype: np.dtype, slope: float, intercept: float, gaps: np.ndarray | None, padding: int
 ) -> Iterator[bytes]:
     for start in range(0, data.shape[2], _PLANES_PER_SLAB):
         for k, plane in enumerate(in_file_order(data[:, :, start : start + _PLANES_PER_SLAB]), start):
             if (slope, intercept) != (1, 0):
                 plane = np.rint((plane.astype(np.float64) - intercept) / slope)
             plane = plane.astype(dtype, copy=False)
-            yield (plane if covered is None else np.where(covered[:, :, k].T, plane, padding)).tobytes()
+            yield (plane if gaps is None else np.where(gaps[:, :, k].T, padding, plane)).tobytes()
 
 
 def _storage(

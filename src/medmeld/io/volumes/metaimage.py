@@ -10,7 +10,6 @@ from medmeld.core.geometry import LPS_RAS
 from medmeld.core.image import Image
 from medmeld.io import limits
 from medmeld.io.files import File, open_binary
-from medmeld.io.missing import with_missing_marked
 from medmeld.io.scan import Scan
 from medmeld.io.volumes.text_headers import data_file, header_lines, numbers, spelled, voxel_opener
 from medmeld.io.volumes.voxels import Layout, storable, volume_scan, write_voxels
@@ -88,7 +87,7 @@ def _affine(fields: dict[str, str], axes: int) -> np.ndarray:
 
 
 def write_metaimage(image: Image, path: Path) -> None:
-    image, stamp = with_missing_marked(image)
+    image, stamp = image.with_missing_marked()
     data, affine = storable(image), LPS_RAS @ image.voxel_to_world
     fields = {
         "ObjectType": "Image",

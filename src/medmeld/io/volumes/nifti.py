@@ -15,7 +15,6 @@ from nibabel.spatialimages import HeaderDataError
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.io.files import GZIP_SIGNATURE, File, beside, open_binary
-from medmeld.io.missing import with_missing_marked
 from medmeld.io.scan import Scan
 from medmeld.io.volumes.regrid import is_orthogonal
 from medmeld.io.volumes.sidecar import stem_of
@@ -130,7 +129,7 @@ def _affines(header: Any) -> tuple[np.ndarray, Any]:
 
 
 def write_nifti(image: Image, path: Path) -> None:
-    image, stamp = with_missing_marked(image)
+    image, stamp = image.with_missing_marked()
     data = storable(image)
     header = (Nifti1Header if max(image.shape) < 2**15 else Nifti2Header)(endianness="<")
     header.set_data_shape(image.shape)

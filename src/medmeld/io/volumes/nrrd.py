@@ -13,7 +13,6 @@ from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import LPS_RAS
 from medmeld.core.image import Image
 from medmeld.io.files import File, open_binary
-from medmeld.io.missing import with_missing_marked
 from medmeld.io.scan import Scan
 from medmeld.io.volumes.text_headers import data_file, header_lines, numbers, spelled, voxel_opener
 from medmeld.io.volumes.voxels import Layout, storable, volume_scan, write_voxels
@@ -113,7 +112,7 @@ def _affine(fields: dict[str, str], directions: list[str], has_components: bool)
 
 def write_nrrd(image: Image, path: Path, layers: Sequence[np.ndarray] = (), pairs: Mapping[str, object] = {}) -> None:
     """Write a volume, or several `layers` on its grid, with `pairs` of keys and values in the header."""
-    image, stamp = with_missing_marked(image)
+    image, stamp = image.with_missing_marked()
     data = np.stack([layer.T for layer in layers], axis=-1).swapaxes(0, 2) if len(layers) > 1 else storable(image)
     *directions, origin = (f"({spelled(column, ',')})" for column in (LPS_RAS @ image.voxel_to_world)[:3].T)
     axes = [(str(size), "none", "RGB-color" if image.is_colour else "list") for size in data.shape[3:]]

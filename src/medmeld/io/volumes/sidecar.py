@@ -100,8 +100,10 @@ class Sidecar:
             fields |= content if isinstance(content, dict) else {}
         sidecar = cls(tuple(files), fields)
         if sidecar.units and sidecar.number("BodyWeight", "PatientWeight") is None:
-            for table, weight in _listed_weights(file):
-                return cls((*files, table), fields | {"BodyWeight": weight})
+            # A table that cannot be read leaves the weight missing, which the scan's note then says.
+            with suppress(MedmeldError, ValueError, AttributeError):
+                for table, weight in _listed_weights(file):
+                    return cls((*files, table), fields | {"BodyWeight": weight})
         return sidecar
 
     def text(self, key: str) -> str:
