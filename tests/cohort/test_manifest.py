@@ -141,3 +141,9 @@ def test_dosing_is_read_as_spreadsheets_rewrite_it(tmp_path, weight, injected):
 def test_dosing_that_could_mean_two_things_fails_its_case(tmp_path, cells):
     (path := tmp_path / "cohort.csv").write_text(f"id,anatomical,other,weight_kg,injected\na,b,c,{cells}")
     assert "Write" in read_manifest(path)[0].problem
+
+
+def test_each_case_may_have_its_scanners_resolution(read):
+    cases = read("id;anatomical;other;fwhm_mm\na;m;p;5,5 mm\nb;m;p;\nc;m;p;55\n")
+    assert [case.options.get("fwhm") for case in cases] == [5.5, None, None]
+    assert "from 0.3 to 30 mm" in cases[2].problem

@@ -10,6 +10,7 @@ from medmeld.cohort.case import Case
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
 from medmeld.layers.layer import ANATOMICAL, OTHER, VIA
+from medmeld.measuring.quantities import Quantities
 from medmeld.system.spreadsheet import read_table
 
 _PATH_COLUMNS = ("anatomical", "other")
@@ -18,6 +19,7 @@ _OPTIONAL_PATH_COLUMNS = ("via", "transform", "regions")
 _OPTION_COLUMNS = ("anatomical_series", "other_series", "regions_on", *_OPTIONAL_PATH_COLUMNS)
 _NUMBER_COLUMNS = ("weight_kg", "height_cm", "dose_mbq")
 _DOSING_COLUMNS = (*_NUMBER_COLUMNS, "injected")
+_OPTIONAL_COLUMNS = (*_OPTION_COLUMNS, *_DOSING_COLUMNS, "fwhm_mm")
 _NOT_GIVEN = ("na", "n/a", "nan")  # as R, BIDS and NumPy write an empty cell
 _MOST_NAME_BYTES = 200  # file systems allow 255, and receipts add an ending
 _UNSAFE_IN_NAME = re.compile(
@@ -33,10 +35,10 @@ _UNSAFE_IN_NAME = re.compile(
 def read_manifest(path: Path) -> list[Case]:
     """The cases of a table with the columns id, anatomical and other. Paths are relative to the table."""
     cases: dict[str, tuple[int, Case]] = {}
-    for line, row in read_table(path, _REQUIRED_COLUMNS, _OPTION_COLUMNS + _DOSING_COLUMNS):
+    for line, row in read_table(path, _REQUIRED_COLUMNS, _OPTIONAL_COLUMNS):
         if not row["id"]:
             raise MedmeldError(f"{path}, line {line}, has no id. Give every case one.")
-        row |= {column: "" for column in _OPTION_COLUMNS + _DOSING_COLUMNS if row[column].casefold() in _NOT_GIVEN}
+        row |= {column: "" for column in _OPTIONAL_COLUMNS if row[column].casefold() in _NOT_GIVEN}
         case = _case(row | {"regions_on": row["regions_on"].casefold()}, path, line)
         if len(case.name.encode()) > _MOST_NAME_BYTES:
             raise MedmeldError(f"{path}, line {line}, has an id too long to name a folder. Shorten it.")
@@ -65,10 +67,11 @@ def _case(row: dict[str, str], manifest: Path, line: int) -> Case:
         )
     name = _UNSAFE_IN_NAME.sub(_percent_encoded, unicodedata.normalize("NFC", row["id"]))
     paths = {column: _locate(row[column], manifest.absolute().parent) for column in path_columns}
-    options = {column: paths.get(column, row[column]) for column in _OPTION_COLUMNS if row[column]}
+    options: dict[str, Any] = {column: paths.get(column, row[column]) for column in _OPTION_COLUMNS if row[column]}
     dosing = Dosing()
     try:
         dosing = _dosing(row)
+        options |= {"fwhm": Quantities(fwhm_mm=_number(row, "fwhm_mm")).fwhm_mm} if row["fwhm_mm"] else {}
     except MedmeldError as error:
         problem = f"Line {line} of the manifest: {error}"
     return Case(row["id"], name, paths["anatomical"], paths["other"], options, problem=problem, dosing=dosing)
@@ -76,15 +79,18 @@ def _case(row: dict[str, str], manifest: Path, line: int) -> Case:
 
 def _dosing(row: dict[str, str]) -> Dosing:
     values: dict[str, Any] = {column: row[column] for column in _DOSING_COLUMNS if row[column]}
-    for column in filter(values.get, _NUMBER_COLUMNS):
-        unit = column.partition("_")[2]
-        # Three digits after a comma may be thousands.
-        if not (number := re.fullmatch(rf"(?i)(\d+(\.\d*|,\d\d?)?(e[-+]?\d+)?)\s*({unit})?", row[column])):
-            raise MedmeldError(f"{row[column]!r} under {column} is not a plain number. Write one such as 71.5.")
-        values[column] = float(number[1].replace(",", "."))
+    values |= {column: _number(row, column) for column in _NUMBER_COLUMNS if row[column]}
     dosing = Dosing(**values)
     dosing.check()
     return dosing
+
+
+def _number(row: dict[str, str], column: str) -> float:
+    unit = column.partition("_")[2]
+    # Three digits after a comma may be thousands.
+    if not (number := re.fullmatch(rf"(?i)(\d+(\.\d*|,\d\d?)?(e[-+]?\d+)?)\s*({unit})?", row[column])):
+        raise MedmeldError(f"{row[column]!r} under {column} is not a plain number. Write one such as 71.5.")
+    return float(number[1].replace(",", "."))
 
 
 def _percent_encoded(match: re.Match[str]) -> str:

@@ -99,7 +99,7 @@ def _destinations(task: Task, is_volume: bool) -> dict[str, str]:
     if case.bids_root:
         names = bids.derivative_names(case, case.bids_root, has_own_template=bool(options.template))
         unasked = set(chain(*EXTRAS.values())) - set(
-            extras_of(None, options.is_parcellated, Quantities(fwhm_mm=options.fwhm))
+            extras_of(True, options.is_parcellated, Quantities(fwhm_mm=options.fwhm))
         )
         names = {role: name for role, name in names.items() if role not in unasked}
     else:

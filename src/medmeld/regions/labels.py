@@ -14,12 +14,14 @@ from medmeld.io.files import File
 from medmeld.io.scan import Scan
 from medmeld.io.volumes.nrrd import key_values
 from medmeld.io.volumes.sidecar import companions
+from medmeld.regions import freesurfer
 from medmeld.regions.region import Colour, Region, Regions
 from medmeld.regions.shapes import Mask
 from medmeld.space.labels import Texture, texture_of, whole_numbers
 from medmeld.system.spreadsheet import read_table
 
 NAMES_KEY = "LabelNames"  # in the header of an `Image` that knows what its labels are called
+_FREESURFERS_ENDINGS = (".mgz", ".mgh", ".mgh.gz")  # its own labels come with no table of names
 # Up to this, labels are their own places in a list.
 _LARGEST_DIRECT = 2**16
 # Labels whose boxes together hold the volume so many times over are quicker to handle all at once.
@@ -47,6 +49,8 @@ def read_labels(scan: Scan) -> Regions:
         return Regions(tuple(regions), grid=first.geometry)
     tables = name_tables(scan.file) if scan.file else []
     names = _read_names(tables[-1]) if tables else {}
+    if not tables and scan.file and scan.file.name.lower().endswith(_FREESURFERS_ENDINGS):
+        names = freesurfer.NAMES if freesurfer.is_freesurfer(np.unique(first.data).tolist()) else {}
     if len(scan.durations) == 1:
         named = from_labels(replace(first, modality=LABELS) if names else first, names)
         return replace(named, regions=tuple(replace(r, given_name=names.get(r.label or 0, "")) for r in named))

@@ -11,6 +11,7 @@ from medmeld.io.volumes.nrrd import write_nrrd
 from medmeld.io.volumes.template import in_space_of
 from medmeld.regions.layering import label_layers
 from medmeld.regions.patch import Patch
+from medmeld.regions.reading import RegionSource, as_regions
 from medmeld.regions.region import Regions, placed_on
 from medmeld.space.labels import warn_of_lost
 from medmeld.system.outputs import beside, check_output, staged_together
@@ -24,11 +25,11 @@ def region_files(path: Path) -> list[Path]:
     return [path] if not path.suffix or _is_slicer(path) else [path, beside(path, ".tsv")]
 
 
-def save_regions(regions: Regions, path: str | Path, like: ScanSource, *, overwrite: bool = False) -> None:
+def save_regions(regions: RegionSource, path: str | Path, like: ScanSource, *, overwrite: bool = False) -> None:
     """Write regions on the grid of a scan in their world.
 
     Args:
-        regions: What to write.
+        regions: What to write: `Regions`, or labels such as `parcellate` gives.
         path: A `.seg.nrrd` for 3D Slicer; a name with no suffix, for a folder with a DICOM SEG and an RTSTRUCT; or
             `.nii.gz`, `.nii`, `.nrrd` or `.mha` for a label volume with a `.tsv` of names, which cannot hold overlap.
         like: The scan. For DICOM, it must have been read from DICOM, one file a slice.
@@ -38,7 +39,7 @@ def save_regions(regions: Regions, path: str | Path, like: ScanSource, *, overwr
     for file in region_files(path):
         check_output(file, overwrite=overwrite)
     check_format(path, is_volume=True)
-    regions = placed_on(regions, like)
+    regions = placed_on(as_regions(regions), like)
     patches = regions.patches(like.geometry)
     if all(patch.is_empty for patch in patches):
         raise MedmeldError(

@@ -48,7 +48,7 @@ EXTRAS = {
 
 def extras_of(regions: object, brain: object, quantities: Quantities) -> list[str]:
     """Which of those a result has, by their names in `ResultFiles`."""
-    given = {"measurements": regions, "fwhm_mm": quantities.fwhm_mm, "parcellation": brain}
+    given = {"measurements": regions, "fwhm_mm": regions and quantities.fwhm_mm, "parcellation": brain}
     return [role for key, roles in EXTRAS.items() if given[key] for role in roles]
 
 
