@@ -11,6 +11,7 @@ import medmeld
 from medmeld.display.colour_maps import colour_table, colourise
 from medmeld.display.pair import make_pair
 from medmeld.phantom import Tissue, make_phantom
+from medmeld.report.focus import find_landmarks
 
 FDG = {Tissue.GREY: 8, Tissue.NUCLEI: 8, Tissue.CEREBELLUM: 7, Tissue.WHITE: 2.5, Tissue.MUSCLE: 1, Tissue.FAT: 1}
 AMYLOID = {Tissue.GREY: 2.1, Tissue.NUCLEI: 2.1, Tissue.WHITE: 2, Tissue.MUSCLE: 0.7, Tissue.FAT: 0.7}
@@ -124,3 +125,20 @@ def test_a_pets_noise_gives_less_grain_than_its_colours_have():
     grains = [(lab - ndimage.gaussian_filter(lab, (1.5, 1.5, 0, 0))).std() for lab in (soft, sharp)]
     assert grains[0] < 0.6 * grains[1]
     np.testing.assert_allclose(soft.mean(axis=(0, 1, 2)), sharp.mean(axis=(0, 1, 2)), atol=1)
+
+
+def test_a_head_opens_on_its_brain_or_on_a_focus_in_it(head):
+    def start(mri, pet):
+        pair = make_pair(mri, pet)
+        return pair.other.grid.to_world(find_landmarks(pair).start)
+
+    def with_neck(scan):
+        data = np.pad(scan.data, ((0, 0), (0, 0), (30, 0)), "edge")
+        return replace(scan, data=data, affine=scan.geometry.cropped(np.array([0, 0, -30]), data.shape).affine)
+
+    healthy, middle = tracer(head, AMYLOID), head.mri.geometry.to_world(np.argwhere(head.brain)).mean(axis=0)
+    assert np.linalg.norm(start(with_neck(head.mri), with_neck(healthy)) - middle) < 15
+    seizure = tracer(head, AMYLOID, 1.4 * ball(head, (45, 0, 0), 12))
+    assert np.linalg.norm(start(head.mri, seizure) - (45, 0, 0)) < 12
+    striata = tracer(head, dict.fromkeys(FDG, 1), 7 * ball(head, (22, 10, 5), 11) + 6 * ball(head, (-22, 10, 5), 11))
+    assert np.linalg.norm(start(head.mri, striata) - (22, 10, 5)) < 11

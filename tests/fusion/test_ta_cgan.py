@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -76,3 +78,24 @@ def test_a_ct_volume_fuses_with_a_pet():
     pet = medmeld.Image(blobs((40, 33, 20), 3, 1), np.eye(4), "PT")
     fused = medmeld.fuse(ct, pet, "ta-cgan").data
     assert np.corrcoef(fused.sum(3).ravel(), pet.data.ravel())[0, 1] > 0.9
+
+
+def test_a_slice_whose_weighting_cannot_be_told_is_fused_without_labels(shared):
+    untold = [medmeld.load(shared / f"data/atlas/train/spect-mri/{kind}/case03_040.png") for kind in ("mri", "spect")]
+    with pytest.raises(medmeld.MedmeldError, match="Neither its header nor its contrast"):
+        medmeld.segment(untold[0])
+    fused, labelled = (medmeld.fuse(*untold, "ta-cgan", weighting=weighting) for weighting in (None, "t1"))
+    assert "without tissue labels" in fused.notes[0]
+    assert not labelled.notes
+    scores = [medmeld.evaluate(*untold, each, metrics=["qabf_colour"])["qabf_colour"] for each in (fused, labelled)]
+    assert scores[0] >= scores[1]
+
+
+def test_the_record_says_when_there_were_no_labels(tmp_path, command):
+    mri = medmeld.Image(blobs((40, 33, 20), 1, 0), np.eye(4), "MR")
+    medmeld.save(mri, tmp_path / "mri.nii")
+    medmeld.save(medmeld.Image(blobs((40, 33, 20), 3, 1), np.eye(4), "PT"), tmp_path / "pet.nii")
+    files = tmp_path / "mri.nii", tmp_path / "pet.nii", "-o", tmp_path / "fused.nii"
+    outcome = command("fuse", *files, "--method", "ta-cgan", "--register", "none", "--anatomical-modality", "CT")
+    assert "without tissue labels" in outcome.err
+    assert "without tissue labels" in json.loads((tmp_path / "fused.json").read_text())["notes"][0]

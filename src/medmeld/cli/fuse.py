@@ -41,6 +41,8 @@ def fuse(
         raise MedmeldError("Nothing is asked for. Give -o for the fused image, --report for the viewer, or --preview.")
     contents, paths = run(anatomical, other, Outputs(output, report, preview, overwrite), options)
     announce_layers(contents.layers)
+    for note in contents.fusion.image.notes if contents.fusion else ():
+        message(f"Note on the result: {note}")
     # A brain has a hundred regions, for which its composites stand.
     for row in (row for each in contents.findings for row in each.composites or each.rows):
         message(f"{row['region']}: {brief(row)}. {row['note']}".strip())

@@ -54,8 +54,8 @@ _LIMB_COLOURS = _TRUNK_COLOURS | {
     3: (212, 44, 48),
     4.5: (226, 92, 21),
 }
-# In shares of the uptake of healthy cortex. The scalp lies below a third, and only a lesion above red.
-BRAIN_RED, BRAIN_TOP = 1.2, 1.65
+# In shares of the uptake of healthy cortex. The scalp lies below a third, and little but a lesion above red.
+BRAIN_RED, BRAIN_LESION, BRAIN_TOP = 1.2, 1.42, 1.65
 _BRAIN_COLOURS = {
     0.1: (0, 0, 0),
     0.36: (27, 28, 36),
@@ -66,7 +66,7 @@ _BRAIN_COLOURS = {
     0.92: (158, 150, 0),
     1.05: (208, 98, 0),
     BRAIN_RED: (222, 22, 18),
-    1.42: (230, 30, 180),
+    BRAIN_LESION: (230, 30, 180),
     BRAIN_TOP: (255, 180, 255),
 }
 # Each of our own maps, with the scale that its colours were chosen for.

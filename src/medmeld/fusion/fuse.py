@@ -89,7 +89,8 @@ def fuse_pair(pair: Pair, method: MethodChoice, settings: Settings) -> Image:
     is_deep_picture = not source.is_volume and source.data.dtype.itemsize > 1
     bits = 16 if is_deep_picture else 8
     data = _fuse_slabs(pair, method, settings, np.dtype(f"uint{bits}"), Window(0, 2**bits - 1))
-    return Image(data, source.affine, header=source.header)
+    notes = find_method(method).notes
+    return Image(data, source.affine, notes=notes(pair, settings) if notes else (), header=source.header)
 
 
 def prepare(pair: Pair, choice: MethodChoice, settings: Settings) -> Fuser:

@@ -31,6 +31,7 @@ class Method:
     One that `can_tint` gives two structural volumes two tones, and stripes a coloured result where data is missing.
     One that `is_local` sees no further than a tile's border, and is given a large picture in strips, to save memory.
     A user's own has `digests` of its code and weights, under their keys in the run record.
+    One that departs from its usual way for some pairs says so in `notes`, which the result and its record keep.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Method:
     can_tint: bool = False
     is_local: bool = False
     digests: dict[str, str] = field(default_factory=dict, compare=False)
+    notes: Callable[[Pair, Settings], tuple[str, ...]] | None = None
 
     def gives_two_tones(self, pair: Pair) -> bool:
         return self.can_tint and pair.wants_two_tones

@@ -5,7 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from medmeld.core.blocks import block_mean
+from medmeld.core.body import bulk_value, find_body, in_cells
+from medmeld.display.colour_maps import BRAIN_LESION, BRAIN_TOP
 from medmeld.display.pair import Pair, Source
+from medmeld.display.windows import Window
 from medmeld.report.blocks import hottest_voxels
 from medmeld.system.threads import thread_map
 
@@ -13,6 +16,8 @@ _SAMPLES_PER_AXIS = 64
 _PEAK_MM = 4
 _PEAK_CANDIDATES = 32
 _BODY_LEVEL = 0.15
+_STRIATAL_RATIO = 2  # to the bulk of the brain, where the striata have set the scale
+_BRAIN_RADIUS_MM = 90  # which leaves out the salivary glands of the jaw
 
 
 class Landmarks(NamedTuple):
@@ -24,16 +29,22 @@ class Landmarks(NamedTuple):
 
 
 def find_landmarks(pair: Pair) -> Landmarks:
-    """The centre of the body that both scans cover, and the hottest uptake. The likeliest tumour is the start."""
+    """The centre of the body that both scans cover, and the hottest uptake. The likeliest lesion is the start.
+
+    A head's centre is its brain's, at about the level of the basal ganglia, however much of the neck is in view.
+    """
     body, steps = _body(pair.anatomical)
-    other = pair.other
+    other, found = pair.other, find_body(pair.anatomical.image)
     if other.image.coverage is not None:
         shared = body & other.stack(other.image.coverage)[_every(steps)]
         body = shared if shared.any() else body
-    centre = _central_voxel(body) * steps
+    middle = other.grid.to_voxels(found.centre) / steps if found.is_head and other.image.is_volume else None
+    centre = _central_voxel(body, middle) * steps
     if other.colour_map is None:
         return Landmarks(centre, centre)
     hottest, suspect = _hottest_and_suspect(other)
+    if other.brain_window:
+        suspect = _focus_in_brain(other, other.brain_window, other.grid.to_world(centre))
     return Landmarks(centre if suspect is None else suspect, centre, hottest)
 
 
@@ -57,10 +68,22 @@ def _body(source: Source) -> tuple[np.ndarray, np.ndarray]:
     return body if body.any() else ~body, steps
 
 
-def _central_voxel(body: np.ndarray) -> np.ndarray:
-    """The voxel of the body nearest its centre of mass, which may lie between two legs."""
+def _central_voxel(body: np.ndarray, middle: np.ndarray | None) -> np.ndarray:
+    """The voxel of the body nearest `middle`, or else nearest its centre of mass, which may lie between two legs."""
     voxels = np.argwhere(body)
-    return voxels[np.square(voxels - voxels.mean(axis=0)).sum(axis=1).argmin()]
+    return voxels[np.square(voxels - (voxels.mean(axis=0) if middle is None else middle)).sum(axis=1).argmin()]
+
+
+def _focus_in_brain(source: Source, window: Window, centre: np.ndarray) -> np.ndarray | None:
+    """A spot that is hotter than any healthy cortex: a tumour, a seizure's focus, or the striatum."""
+    values, cells = in_cells(source.image)
+    is_hot = values > min(window.high * BRAIN_LESION / BRAIN_TOP, _STRIATAL_RATIO * bulk_value(values, cells))
+    points, values = cells.to_world(np.argwhere(is_hot)), values[is_hot]
+    is_near = np.linalg.norm(points - centre, axis=1) < _BRAIN_RADIUS_MM
+    if not is_near.any():
+        return None
+    voxel = source.grid.to_voxels(points[is_near][values[is_near].argmax()])
+    return np.rint(voxel).astype(int).clip(0, np.array(source.grid.shape) - 1)
 
 
 def _hottest_and_suspect(source: Source) -> tuple[np.ndarray, np.ndarray | None]:

@@ -31,6 +31,7 @@ def make_record(contents: Contents) -> Record:
         "medmeld_version": __version__,
         "method": fusion.method,
         "parameters": dict(fusion.parameters),
+        "notes": list(fusion.image.notes),
         "inputs": {name: _describe_input(layer.image, contents.digests[name]) for name, layer in layers.items()},
         "fused": [fusion.below, fusion.above],
         "windows": {role: _window(source) for role, source in sources.items()},
@@ -118,7 +119,7 @@ def _from_version_2(record: Record) -> Record:
             "colour_map": record["colour_map"],
         },
     }
-    return record | {"format_version": 3, "fused": [ANATOMICAL, OTHER], "layers": layers, "regions": []}
+    return record | {"format_version": 3, "fused": [ANATOMICAL, OTHER], "layers": layers, "regions": [], "notes": []}
 
 
 def _describe_input(image: Image, sha256: str) -> Record:

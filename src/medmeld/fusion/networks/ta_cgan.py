@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from medmeld.fusion.networks.inference import open_network
 
 _REFERENCE = "Kang, Lu and Zhang 2020"
 _MOST_VOXELS = 2**25  # a larger volume is labelled on a coarser grid, to bound the memory
+_UNLABELLED = "It was fused without tissue labels, as the anatomical scan is not plainly a T1, T2 or FLAIR of a brain."
+_recognised = WeakKeyDictionary[Pair, Weighting | None]()
 
 
 def weighting_of(pair: Pair, given: Weighting | None) -> Weighting | None:
@@ -31,6 +34,24 @@ def weighting_of(pair: Pair, given: Weighting | None) -> Weighting | None:
         return None
 
 
+def _weighting_to_label(pair: Pair, settings: Settings) -> Weighting | None:
+    """`None` also where it cannot be told. Labels change little, so that is no reason to refuse a scan."""
+    from medmeld.tissue.weighting import UnknownWeightingError
+
+    if settings.weighting:
+        return weighting_of(pair, settings.weighting)
+    if pair not in _recognised:
+        try:
+            _recognised[pair] = weighting_of(pair, None)
+        except UnknownWeightingError:
+            _recognised[pair] = None
+    return _recognised[pair]
+
+
+def _notes(pair: Pair, settings: Settings) -> tuple[str, ...]:
+    return () if _weighting_to_label(pair, settings) else (_UNLABELLED,)
+
+
 def slice_labels(anatomical: np.ndarray, weighting: Weighting | None) -> np.ndarray:
     from medmeld.tissue.fit import Fit
 
@@ -43,8 +64,12 @@ def label_planes(labels: np.ndarray) -> np.ndarray:
 
 
 def _prepare(pair: Pair, settings: Settings, *, name: str, with_labels: bool) -> Fuser:
+    weighting = _weighting_to_label(pair, settings) if with_labels else None
+    if name == "ta-cgan" and not (weighting or settings.weights):
+        # Given empty labels it shows less of a brain's detail than its twin does, which learnt without any.
+        name, with_labels = "ta-cgan-no-labels", False
     network = open_network(name, settings)
-    labels_of = _labeller(pair, weighting_of(pair, settings.weighting)) if with_labels else None
+    labels_of = _labeller(pair, weighting) if with_labels else None
     # Strided layers leave a faint fixed pattern, which would colour the air and count as entropy.
     pattern = network(np.zeros((1, 4 + 3 * with_labels, *pair.slice_shape), np.float32))
 
@@ -82,7 +107,8 @@ def _to_label(pair: Pair) -> tuple[np.ndarray, tuple[float, ...], int]:
 
 
 def _method(name: str, summary: str, *, with_labels: bool = True) -> Method:
-    return Method(name, summary, partial(_prepare, name=name, with_labels=with_labels), _REFERENCE, is_network=True)
+    prepare = partial(_prepare, name=name, with_labels=with_labels)
+    return Method(name, summary, prepare, _REFERENCE, is_network=True, notes=_notes if with_labels else None)
 
 
 METHODS = (

@@ -27,7 +27,6 @@ from medmeld.quality.elsewhere import exporter
 from medmeld.quality.evaluate import applicable, show_fused
 from medmeld.quality.pairs import PairPaths
 from medmeld.quality.scores import score_slices
-from medmeld.tissue.weighting import UnknownWeightingError
 
 Pictures = dict[str, np.ndarray]
 
@@ -82,9 +81,6 @@ def run_pair(paths: PairPaths, procedure: Procedure) -> Trial:
                 fused, figures = _run_contender(pair, paths, contender, procedure)
             except MissingResultError as error:
                 trial.missing[contender.name] = str(error)
-                continue
-            except UnknownWeightingError as error:
-                trial.missing[contender.name] = f"Cannot label {paths.anatomical}. {error}"
                 continue
             scores = score_slices(pair, fused, applicable(procedure.metrics, pair))
             values = scores | _outline_figures(probes, fused) | figures
