@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from medmeld.display.colour_maps import luma
-from medmeld.fusion.method import Method, Slab
+from medmeld.core.choices import Settings
+from medmeld.display.colour_maps import OWN_MAPS, colourise, luma
+from medmeld.display.pair import Pair
+from medmeld.fusion.method import Fuser, Method, Slab
 
-# The brightness from which the overlay shows the other scan. On the SUV scale that is about the customary 2.5.
-_THRESHOLD = 1 / 3
+_THRESHOLD = 1 / 3  # the brightness from which the overlay shows the other scan
+_OWN_THRESHOLDS = {"trunk": 2.5, "limb": 2.5, "brain": 0.45}  # the customary SUV, and a share of the cortex's uptake
 _OPACITY = 0.6
 
 
@@ -19,14 +21,25 @@ def _blend(slab: Slab) -> np.ndarray:
     return (anatomy_alone(slab) + slab.other) / 2
 
 
-def _overlay(slab: Slab) -> np.ndarray:
-    anatomy = anatomy_alone(slab)
-    brightness = luma(slab.other)[..., None] if slab.other.ndim == 4 else slab.other
-    return np.where(brightness >= _THRESHOLD, anatomy + _OPACITY * (slab.other - anatomy), anatomy)
+def _prepare_overlay(pair: Pair, settings: Settings) -> Fuser:
+    name = pair.other.colour_map
+
+    def is_shown(other: np.ndarray) -> np.ndarray:
+        if name in _OWN_THRESHOLDS:
+            # A rainbow's luma falls again towards red, but its brightest channel does not.
+            first_shown = colourise(OWN_MAPS[name][1].levels(np.array([_OWN_THRESHOLDS[name]])), name)
+            return np.maximum(np.maximum(other[..., :1], other[..., 1:2]), other[..., 2:]) >= first_shown.max()
+        return (luma(other)[..., None] if other.ndim == 4 else other) >= _THRESHOLD
+
+    def overlay(slab: Slab) -> np.ndarray:
+        anatomy = anatomy_alone(slab)
+        return np.where(is_shown(slab.other), anatomy + _OPACITY * (slab.other - anatomy), anatomy)
+
+    return overlay
 
 
 METHODS = (
-    Method("overlay", "What clinics use: the other scan at 60%, above a threshold", lambda pair, settings: _overlay),
+    Method("overlay", "What clinics use: the other scan at 60%, above a threshold", _prepare_overlay),
     Method("blend", "The 50% overlay that viewers give", lambda pair, settings: _blend),
     Method("anatomical", "The control: the anatomical scan alone", lambda pair, settings: anatomy_alone),
 )

@@ -40,7 +40,7 @@ class InputOptions:
         anatomical_modality: What ANATOMICAL is, where its file does not say.
         anatomical_window: The values of ANATOMICAL to show: LOW,HIGH, or brain, soft-tissue, lung, bone or suv.
         other_window: The values of OTHER to show.
-        colour_map: For a grey OTHER: a Matplotlib colour map, or uptake, which PET and SPECT get.
+        colour_map: For a grey OTHER: a Matplotlib map; or brain, trunk or limb, one of which a tracer gets.
         grey: Fuse two grey volumes in grey, without the tint that says which is the brighter.
         lean_mass: Give a PET's SUV by lean body mass, as SUL.
         fill_gaps: Interpolate slices that are missing from a DICOM series.
