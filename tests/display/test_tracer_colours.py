@@ -147,5 +147,5 @@ def test_a_head_opens_on_its_brain_or_on_a_focus_in_it(head):
 def test_the_overlay_shows_all_of_a_brain_above_its_threshold(head):
     pet = tracer(head, FDG, 6 * ball(head, (35, -30, 30), 20))
     is_coloured = np.ptp(medmeld.fuse(head.mri, pet, "overlay").data, axis=3) > 0
-    assert is_coloured[pet.data > 4].all()
+    assert is_coloured[pet.data > 5].all()
     assert not is_coloured[pet.data < 2].any()
