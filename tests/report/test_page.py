@@ -39,7 +39,7 @@ def test_merging_keeps_a_one_voxel_hot_spot_bright_in_the_fused_picture():
     uptake[20, 30, 10] = 9
     scans, windows = (mri, Image(uptake, mri.affine, "PT")), {"anatomical_window": (0, 100), "other_window": (0, 9)}
     pair, fused = make_pair(*scans, **windows), medmeld.fuse(*scans, "blend", **windows)
-    plan, (slab,) = pack(pair, fused_source(pair, fused), None, budget=30_000)
+    plan, (slab,) = pack([pair.anatomical, pair.other], fused_source(pair, fused), None, budget=30_000)
     picture = np.asarray(PIL.Image.open(io.BytesIO(b64decode(slab["fused"])))).reshape(*plan.grid.shape, 3)
     assert plan.factors.prod() >= 8
     assert (picture[tuple([10, 20, 30] // plan.factors)] == fused.data[20, 30, 10]).all()

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from medmeld.cli.console import announce_layers, result
 from medmeld.cli.options import Fusing
@@ -12,6 +12,7 @@ from medmeld.core.errors import MedmeldError
 from medmeld.study.options import FusionOptions
 
 _SEVERAL = Parameter(consume_multiple=True, show_default=False)
+_LAYERS = Parameter(group=Group("More layers", sort_key=-1))
 Words = Annotated[tuple[str, ...], _SEVERAL]
 Planes = Annotated[tuple[Literal["axial", "coronal", "sagittal"], ...], _SEVERAL]
 
@@ -32,6 +33,11 @@ def figure(
     width: float = 174,
     dpi: int | None = None,
     overwrite: bool = False,
+    above: Annotated[str | None, _LAYERS] = None,
+    below: Annotated[str | None, _LAYERS] = None,
+    isolines: Annotated[str | None, _LAYERS] = None,
+    thresholded: Annotated[str | None, _LAYERS] = None,
+    levels: Annotated[tuple[float, ...], _SEVERAL, _LAYERS] = (),
     options: Fusing = FusionOptions(),
 ) -> None:
     """Draw two scans and their fusion for a paper.
@@ -52,6 +58,11 @@ def figure(
         width: As printed, in millimetres. One column of a journal is about 85.
         dpi: The default is 600, or 300 for the pictures in a PDF or SVG.
         overwrite: Replace the output if it exists.
+        above: Which of a result's layers to show above, by its name in the run record.
+        below: Which to show below.
+        isolines: A third scan, such as a dose, to draw as lines: its path, or a layer's name such as via.
+        thresholded: A third scan, such as a CT of electrodes, to fill where it reaches a level.
+        levels: That scan's levels, in its own units. The default is round values; in a CT, metal or else bone.
     """
     from medmeld.fusion.catalogue import find_method
     from medmeld.report.figure.columns import find_columns
@@ -64,12 +75,23 @@ def figure(
     check_output(output, overwrite=overwrite, inputs=paths)
     method, contents = find_method(options.method, options.weights), find_columns(columns)
     study, path = study_and_result(paths, options, is_scored=False)
+    below, above = study.names(above, below)
+    third = isolines or thresholded
+    if third and third not in study.scans:
+        held = study.scans
+        study.add(Path(third), register=options.register, frame="mean")
+        third = next(name for name in study.scans if name not in held)
     check_output(output, overwrite=overwrite, inputs=study.files)
     if path and options.method and not (study.fusion and study.fusion.method == method.name):
         raise MedmeldError(f"{path} is shown as it is. To show {method.name} beside it, name that in --columns.")
     sheet = study.figure(
-        method=None if path else method,
-        fused=study.fusion.image if study.fusion else path,
+        above,
+        None if path else method,
+        below=below,
+        fused=None if study.fusion else path,
+        isolines=isolines and third,
+        thresholded=thresholded and third,
+        levels=levels,
         columns=contents,
         titles=titles,
         planes=planes,

@@ -9,6 +9,7 @@ from medmeld.core.errors import MedmeldError, RegistrationError
 from medmeld.core.image import may_share_frame, share_frame
 from medmeld.io.meaning import DOSE
 from medmeld.layers.layer import AddedScan, Layer
+from medmeld.layers.loading import is_own_ct
 from medmeld.registration.alignment import Alignment
 from medmeld.registration.register import place, register
 from medmeld.space.transforms import as_transform
@@ -16,35 +17,50 @@ from medmeld.space.transforms import as_transform
 
 def align(scan: AddedScan, scans: Mapping[str, AddedScan]) -> list[Layer]:
     """The layer of `scan`, after those of its parents that were not aligned yet. `scans` starts with the reference."""
-    reference = next(iter(scans.values()))
-    parent = scans[scan.parent] if scan.parent else _usual_parent(scan, scans)
-    try:
+    reference, failures = next(iter(scans.values())), []
+    parents = [scans[scan.parent]] if scan.parent else _likely_parents(scan, scans)
+    for parent in parents:
         try:
-            return list(_through(scan, parent, scans))
-        except RegistrationError:
-            if scan.parent or parent is reference or scan.mode != "auto" or not scan.image.is_functional:
-                raise
-            layers = list(_through(scan, reference, scans))
+            layers = list(_through(scan, parent, scans))
+        except MedmeldError as error:
+            failures.append(error)
+            continue
+        if failures and is_own_ct(parents[0].image, scan.image) and parents[0] is not reference:
             warnings.warn(
                 f"The CT that was taken with {scan.origin} could not be aligned, so it is not used.", stacklevel=2
             )
-            return layers
-    except MedmeldError as error:
-        through = f" through {parent.origin}" if scan.parent and parent is not reference else ""
-        kind = RegistrationError if isinstance(error, RegistrationError) else MedmeldError
-        raise kind(f"Cannot align {reference.origin} with {scan.origin}{through}. {error}") from error
+        return layers
+    cause = failures[parents.index(reference) if reference in parents else 0] if failures else _unplanned_dose()
+    through = f" through {parents[0].origin}" if scan.parent and parents[0] is not reference else ""
+    kind = RegistrationError if isinstance(cause, RegistrationError) else MedmeldError
+    raise kind(f"Cannot align {reference.origin} with {scan.origin}{through}. {cause}") from cause
 
 
-def _usual_parent(scan: AddedScan, scans: Mapping[str, AddedScan]) -> AddedScan:
-    """A tracer follows the CT that was taken with it, and a dose the scan that it was planned on."""
-    reference = next(iter(scans.values()))
-    beside = [each for each in scans.values() if each is not scan and share_frame(each.image, scan.image)]
-    cts = [each for each in beside if each.image.modality == "CT"]
-    if scan.given is None and scan.image.modality == DOSE:
-        return next(iter(cts or [each for each in beside if each.image.modality == "MR"]), reference)
-    if scan.given is None and scan.image.is_functional and scan.mode in ("auto", "deformable") and reference not in cts:
-        return max(cts, key=lambda ct: ct.image.geometry.size * ct.image.geometry.voxel_volume, default=reference)
-    return reference
+def _likely_parents(scan: AddedScan, scans: Mapping[str, AddedScan]) -> list[AddedScan]:
+    """The layers to try in turn. A tracer follows its own CT if it can, and a dose the scan that it was planned on."""
+    reference, *others = (each for each in scans.values() if each is not scan)
+    structural = [each for each in others if each.image.modality in ("CT", "MR") and each.parent != scan.name]
+    if scan.given is not None or scan.mode not in ("auto", "deformable"):
+        return [reference]
+    if scan.image.modality == DOSE:
+        sharing = [each for each in (reference, *structural) if share_frame(each.image, scan.image)]
+        is_only_choice = not structural and may_share_frame(reference.image, scan.image)
+        return sorted(sharing, key=lambda each: each.image.modality != "CT")[:1] or [reference] * is_only_choice
+    if not scan.image.is_functional or is_own_ct(reference.image, scan.image):
+        return [reference]
+    own = [each for each in structural if is_own_ct(each.image, scan.image)]
+    own = sorted(own, key=lambda ct: -ct.image.geometry.size * ct.image.geometry.voxel_volume)[:1]
+    if scan.mode == "deformable":
+        return own or [reference]
+    # A lesion that one weighting of an MRI hides may show in another.
+    return [*own, reference, *(each for each in structural if each.image.modality == "MR")]
+
+
+def _unplanned_dose() -> RegistrationError:
+    return RegistrationError(
+        "A dose shows no anatomy to align by, and no frame of reference shows which scan it was planned on. "
+        "Give that scan as --via (in Python, via=)."
+    )
 
 
 def _through(scan: AddedScan, parent: AddedScan, scans: Mapping[str, AddedScan]) -> Iterator[Layer]:
@@ -70,17 +86,17 @@ def _through(scan: AddedScan, parent: AddedScan, scans: Mapping[str, AddedScan])
 def _is_registered_with_its_ct(scan: AddedScan, parent: AddedScan) -> bool:
     """Registering both at once checks that they belong together, and lets a tracer's lesion help to place its CT."""
     is_open = not isinstance(parent, Layer) and parent.given is None and not parent.parent
-    return is_open and scan.image.is_functional and "none" not in (scan.mode, parent.mode)
+    is_its_own = bool(scan.parent) or is_own_ct(parent.image, scan.image)
+    return is_open and is_its_own and scan.image.is_functional and "none" not in (scan.mode, parent.mode)
 
 
 def _with_parent(scan: AddedScan, parent: AddedScan) -> Alignment:
     if scan.given is not None:
         return place(parent.image, scan.image, scan.given)
-    if scan.image.modality != DOSE:
-        return register(parent.image, scan.image, mode=scan.mode, allow_different_patients=True)
-    if scan.mode != "none" and not may_share_frame(scan.image, parent.image):
-        raise RegistrationError("A dose shows no anatomy to align by. Give the scan that it was planned on as --via.")
-    return register(parent.image, scan.image, mode="none", allow_different_patients=True)
+    mode = "none" if scan.image.modality == DOSE else scan.mode
+    if mode != scan.mode and not may_share_frame(scan.image, parent.image):
+        raise _unplanned_dose()
+    return register(parent.image, scan.image, mode=mode, allow_different_patients=True)
 
 
 def _following(parent: Layer, step: Alignment, scan: AddedScan, reference: AddedScan) -> Alignment:

@@ -91,9 +91,9 @@ class Layer(AddedScan):
         return as_transform(self.alignment.transform)
 
 
-def kind_of(image: Image, description: str = "") -> str:
+def kind_of(modality: str, description: str = "") -> str:
     """A layer's usual name, such as `pet` or `t1`. It is one of a few fixed words, so it can identify nobody."""
-    kind, words = _KINDS.get(image.modality, "scan"), _WEIGHTING.findall(description.lower())
+    kind, words = _KINDS.get(modality, "scan"), _WEIGHTING.findall(description.lower())
     # A FLAIR is also called a T2.
     return min(words, key=lambda word: word in ("t1", "t2")) if words and kind in ("mri", "scan") else kind
 
@@ -101,7 +101,8 @@ def kind_of(image: Image, description: str = "") -> str:
 def titles_of(scans: Mapping[str, AddedScan]) -> dict[str, str]:
     """What a reader is shown for each layer's name. Those of a two-scan command are called by their modality."""
     titles = {
-        name: _title(kind_of(scan.image) if name in (ANATOMICAL, OTHER, VIA) else name) for name, scan in scans.items()
+        name: title_of(kind_of(scan.image.modality) if name in (ANATOMICAL, OTHER, VIA) else name)
+        for name, scan in scans.items()
     }
     first, second = titles.get(ANATOMICAL), titles.get(OTHER)
     if first == "Scan":
@@ -115,7 +116,7 @@ def titles_of(scans: Mapping[str, AddedScan]) -> dict[str, str]:
     return titles
 
 
-def _title(name: str) -> str:
+def title_of(name: str) -> str:
     if not (match := _NUMBERED_KIND.fullmatch(name)):
         return name
     kind = match[1].capitalize() if match[1] in ("dose", "scan") else match[1].upper()

@@ -1,4 +1,4 @@
-"""Fitting both scans and their fusion into a page.
+"""Fitting a study's layers and their fusion into a page.
 
 Grey scans travel as their values, rounded to a stated step and then compressed without loss. Whatever is only a
 picture travels as PNG or, if it is large, as JPEG. To stay within the budget, the step is first made as coarse as the
@@ -8,7 +8,7 @@ screen's grey levels, and then blocks of voxels are merged.
 import io
 import zlib
 from base64 import b64encode
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import count
@@ -18,14 +18,13 @@ import PIL.Image
 
 from medmeld.core.blocks import block_maximum, block_mean
 from medmeld.core.geometry import Geometry
-from medmeld.display.pair import Pair, Source
+from medmeld.display.pair import Source
 from medmeld.report.blocks import block_picture, hottest_voxels
 from medmeld.report.deformation import STRETCH_STEP, DeformationLayers
 from medmeld.report.legend import as_bytes, round_step
 from medmeld.system.threads import thread_map
 
-ROLES = "anatomical", "other"
-_MOST_VOXELS = 25_000_000  # what a phone's browser can hold
+_MOST_VOXELS = 75_000_000  # of all the layers and the fusion, which is what a phone's browser can hold
 _MOST_LOSSLESS_VOXELS = 2**20
 _MOST_PICTURE_SIDE = 4096  # the largest canvas that every browser gives
 _JPEG_QUALITY = 93
@@ -42,7 +41,7 @@ class Plan:
 
     grid: Geometry  # after merging
     factors: np.ndarray
-    steps: tuple[float, float]
+    steps: tuple[float, ...]
 
     @property
     def is_reduced(self) -> bool:
@@ -57,24 +56,26 @@ class Plan:
         return max(1, _MOST_PICTURE_SIDE // self.grid.shape[1])
 
 
-def keeps_maximum(source: Source) -> bool:
-    """Whether merged blocks of the other scan hold their highest value. A mean would dim a small hot spot."""
-    is_anatomy = source.image.modality in ("CT", "MR") and source.colour_map is None
+def layer_key(index: int) -> str:
+    return f"layer{index}"
+
+
+def keeps_maximum(source: Source, index: int) -> bool:
+    """Whether a layer's merged blocks hold their highest value. A mean would dim a small hot spot."""
+    is_anatomy = (index == 0 or source.image.modality in ("CT", "MR")) and source.colour_map is None
     return not (is_anatomy or source.image.is_colour)
 
 
-def has_coverage_layer(pair: Pair) -> bool:
-    """A grey scan marks missing data among its values; a picture cannot."""
-    return pair.other.image.is_colour and pair.other.image.coverage is not None
-
-
 def pack(
-    pair: Pair, fused: Source, deform: Callable[[Geometry], DeformationLayers] | None, budget: int
+    sources: Sequence[Source], fused: Source | None, deform: Callable[[Geometry], DeformationLayers] | None, budget: int
 ) -> tuple[Plan, list[Slab]]:
-    """The most detailed plan that fits in `budget` bytes, and the slabs packed by it."""
+    """The most detailed plan that fits in `budget` bytes, and the slabs packed by it.
+
+    The first two of `sources` were `fused`, and it is the second that was deformed.
+    """
     deformation_on = lru_cache(1)(lambda grid: deform(grid) if deform else None)
-    for plan in _plans(pair):
-        pack_from = partial(_pack_slab, pair, fused, deformation_on(plan.grid), plan)
+    for plan in _plans(sources):
+        pack_from = partial(_pack_slab, sources, fused, deformation_on(plan.grid), plan)
         slices = plan.grid.shape[0]
         if slices > 4 * _TRIAL_SLICES:
             starts = ((np.arange(_TRIAL_SLICES) + 0.5) * slices / _TRIAL_SLICES).astype(int).tolist()
@@ -92,13 +93,13 @@ def size_of(slabs: list[Slab]) -> int:
     return sum(len(text) for slab in slabs for text in slab.values())
 
 
-def _plans(pair: Pair) -> Iterator[Plan]:
+def _plans(sources: Sequence[Source]) -> Iterator[Plan]:
     """Ever less detailed plans."""
-    full = pair.anatomical.grid
-    choices = dict.fromkeys(zip(_steps(pair.anatomical), _steps(pair.other), strict=True))
-    for factors in _ever_larger_blocks(full, pair.anatomical.image.is_volume):
+    full = sources[0].grid
+    choices = dict.fromkeys(zip(*map(_steps, sources), strict=True))
+    for factors in _ever_larger_blocks(full, sources[0].image.is_volume):
         grid = full.reduced(factors)
-        if grid.size <= _MOST_VOXELS and max(grid.shape[1:]) <= _MOST_PICTURE_SIDE:
+        if grid.size * (len(sources) + 1) <= _MOST_VOXELS and max(grid.shape[1:]) <= _MOST_PICTURE_SIDE:
             yield from (Plan(grid, factors, steps) for steps in choices)
 
 
@@ -128,25 +129,34 @@ def _steps(source: Source) -> tuple[float, float]:
 
 
 def _pack_slab(
-    pair: Pair, fused: Source, deformation: DeformationLayers | None, plan: Plan, slices: int, start: int
+    sources: Sequence[Source],
+    fused: Source | None,
+    deformation: DeformationLayers | None,
+    plan: Plan,
+    slices: int,
+    start: int,
 ) -> Slab:
-    factors = plan.factors
+    factors, slab = plan.factors, {}
     part = slice(start * factors[0], (start + slices) * factors[0])
-    anatomical, other, picture = (_read(source, part) for source in (pair.anatomical, pair.other, fused))
-    if plan.is_reduced:
-        anatomical = block_mean(anatomical, factors)
-        other, picture = _merge_keeping_hot_spots(pair.other, other, picture, factors)
-    slab = {"fused": _pack_picture(fused, picture, plan)}
-    for name, data, step in zip(ROLES, (anatomical, other), plan.steps, strict=True):
-        source = getattr(pair, name)
-        slab[name] = _pack_picture(source, data, plan) if source.image.is_colour else _pack_values(data, step)
-    if has_coverage_layer(pair):
-        covered = block_maximum(pair.other.stack(np.asarray(pair.other.image.coverage))[part], factors)
-        slab["coverage"] = _pack_values(covered, 1)
-    if deformation:
-        before, stretch = (layer[start : start + slices] for layer in deformation)
-        slab["before"] = _pack_values(before, plan.steps[1])
-        slab["stretch"] = _pack_values(np.where(np.isnan(other), np.nan, stretch), STRETCH_STEP)
+    for index, (source, step) in enumerate(zip(sources, plan.steps, strict=True)):
+        key, image = layer_key(index), source.image
+        data = mean = whole = _read(source, part)
+        if plan.is_reduced:
+            mean = (block_picture if image.is_colour else block_mean)(whole, factors)
+            data = block_maximum(whole, factors) if keeps_maximum(source, index) else mean
+        slab[key] = _pack_picture(source, data, plan) if image.is_colour else _pack_values(data, step)
+        # A grey scan marks missing data among its values; a picture cannot.
+        if image.is_colour and image.coverage is not None:
+            slab[f"{key}-coverage"] = _pack_values(block_maximum(source.stack(image.coverage)[part], factors), 1)
+        if index == 1 and fused:
+            picture = _read(fused, part)
+            if plan.is_reduced:
+                picture = _merge_keeping_hot_spots(picture, source, whole, data, mean, factors)
+            slab["fused"] = _pack_picture(fused, picture, plan)
+        if index == 1 and deformation:
+            before, stretch = (layer[start : start + slices] for layer in deformation)
+            slab["before"] = _pack_values(before, step)
+            slab["stretch"] = _pack_values(np.where(np.isnan(data), np.nan, stretch), STRETCH_STEP)
     return slab
 
 
@@ -159,17 +169,14 @@ def _read(source: Source, part: slice) -> np.ndarray:
 
 
 def _merge_keeping_hot_spots(
-    source: Source, other: np.ndarray, picture: np.ndarray, factors: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    mean = (block_picture if source.image.is_colour else block_mean)(other, factors)
+    picture: np.ndarray, source: Source, values: np.ndarray, highest: np.ndarray, mean: np.ndarray, factors: np.ndarray
+) -> np.ndarray:
+    """The fusion's blocks take the colour of their hottest voxel where that stands out."""
     merged = block_picture(picture, factors)
-    if not keeps_maximum(source):
-        return mean, merged
-    highest = block_maximum(other, factors)
-    rise = source.window.levels(highest) - source.window.levels(mean)
-    blocks = np.argwhere(rise > _STANDS_OUT)
-    merged[tuple(blocks.T)] = picture[tuple(hottest_voxels(other, blocks, factors).T)]
-    return highest, merged
+    if highest is not mean:
+        blocks = np.argwhere(source.window.levels(highest) - source.window.levels(mean) > _STANDS_OUT)
+        merged[tuple(blocks.T)] = picture[tuple(hottest_voxels(values, blocks, factors).T)]
+    return merged
 
 
 def _pack_values(values: np.ndarray, step: float) -> str:

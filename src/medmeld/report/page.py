@@ -1,23 +1,21 @@
 """The report: one page that holds a viewer, the scans and what is known of the run."""
 
 from pathlib import Path
-from typing import Any
 
 from medmeld.core.views import CONVENTION
-from medmeld.layers.layer import titles_of
+from medmeld.layers.layer import title_of, titles_of
 from medmeld.measuring.findings import hottest_of
 from medmeld.quality.evaluate import quick_scores
-from medmeld.quality.scores import score_method
+from medmeld.quality.scores import Scores, score_method
 from medmeld.report import wording
-from medmeld.report.contents import Contents
+from medmeld.report.contents import Contents, Fusion
 from medmeld.report.deformation import deformation_layers
 from medmeld.report.legend import fused_source, scan_names, two_tone_bar
 from medmeld.report.measures import audit_panel, metric_table
-from medmeld.report.packing import ROLES, Plan, Slab, pack, size_of
+from medmeld.report.packing import Plan, Slab, pack, size_of
 from medmeld.report.regions import region_table
 from medmeld.report.settings import viewer_settings
 from medmeld.report.templating import write_page
-from medmeld.report.windowing import presets
 
 _PAGE_BYTES = 25_000_000  # what a mail server takes
 _SLAB_BYTES = 23_500_000  # leaves room for the script, and for the outlines of most plans
@@ -28,54 +26,58 @@ def write_report(path: Path, contents: Contents, *, index: str = "") -> None:
 
     In a cohort, `index` is the relative address of the page that lists the cases.
     """
-    fusion, audit = contents.fusion, contents.audit
-    assert fusion
-    pair, fused, above = fusion.pair, fusion.image, contents.layers[fusion.above]
-    names, picture, deform = scan_names(pair), fused_source(pair, fused), deformation_layers(above)
-    own = quick_scores(pair, fused)
-    scores = {fusion.method: own, "blend": own if fusion.method == "blend" else score_method(pair, "blend", own)}
+    fusion, audit, titles = contents.fusion, contents.audit, titles_of(contents.layers)
+    names = list(dict.fromkeys([*((fusion.below, fusion.above) if fusion else ()), *contents.layers]))
+    sources, above = [contents.sources[name] for name in names], contents.layers[names[:2][-1]]
+    picture, deform = (fused_source(fusion.pair, fusion.image), deformation_layers(above)) if fusion else (None, None)
     groups = [contents.findings, [*filter(None, [hottest_of(above, contents.reference)])]]
-    layers = contents.layers[fusion.below], above
+    registrations = [
+        wording.registration(titles[name], contents.layers[name].alignment)
+        for name in names
+        if contents.layers[name].parent
+    ]
+    words = {
+        "title": wording.title([source.title for source in sources]),
+        "tag": wording.tag(contents.digests),
+        "index": index,
+        "registrations": registrations,
+        "worst": max(registrations, key=lambda each: each.concern, default=None),
+        "left_out": {title_of(name): reason for name, reason in contents.left_out.items()},
+        "tones": fusion and two_tone_bar(fusion.pair, fusion.image),
+        "parameters": fusion and wording.parameters(fusion),
+        "metrics": fusion and metric_table(_scores(fusion)),
+        "audit": audit and fusion and audit_panel(audit, scan_names(fusion.pair)),
+        "convention": CONVENTION,
+    }
 
     def write(plan: Plan, slabs: list[Slab]) -> None:
-        tables = [region_table(each, plan.grid, titles_of(contents.layers)) for each in groups if each]
+        tables = [region_table(each, plan.grid, titles) for each in groups if each]
         marks = {row["landmark"]: row["mark"] for table in tables for row in table["rows"]}
-        scans: list[dict[str, Any]] = [
+        scans = [
             {
-                "role": role,
-                "name": name,
-                "presets": presets(getattr(pair, role)),
-                "facts": wording.scan_facts(layer.image, contents.digests[layer.name], getattr(pair, role), step),
-                "notes": layer.image.notes,
+                "name": source.title,
+                "facts": wording.scan_facts(contents.layers[name].image, contents.digests[name], source, step),
+                "notes": contents.layers[name].image.notes,
             }
-            for role, layer, name, step in zip(ROLES, layers, names, plan.steps, strict=True)
+            for name, source, step in zip(names, sources, plan.steps, strict=True)
         ]
+        viewer = viewer_settings(sources, fusion, plan, marks, is_deformed="before" in slabs[0])
+        reduction = wording.reduction(sources, plan)
         write_page(
-            path,
-            "report.html",
-            title=wording.title(pair),
-            tag=wording.tag(contents.digests),
-            index=index,
-            scans=scans,
-            tones=two_tone_bar(pair, fused),
-            registration=wording.registration(above.alignment),
-            parameters=wording.parameters(fusion),
-            tables=tables,
-            metrics=metric_table(scores) if scores else None,
-            audit=audit_panel(audit, names) if audit else None,
-            reduction=wording.reduction(pair, plan),
-            convention=CONVENTION,
-            has_gaps=pair.other.image.coverage is not None,
-            viewer=viewer_settings(pair, fused, fusion.method, plan, marks, is_deformed="before" in slabs[0]),
-            slabs=slabs,
+            path, "report.html", scans=scans, tables=tables, reduction=reduction, viewer=viewer, slabs=slabs, **words
         )
 
     budget = _SLAB_BYTES
     while True:
-        plan, slabs = pack(pair, picture, deform, budget)
+        plan, slabs = pack(sources, picture, deform, budget)
         write(plan, slabs)
         excess = path.stat().st_size - _PAGE_BYTES
         if excess < 0 or plan.grid.size == 1:
             return
         # Many regions' outlines took the room. They too shrink as the grid gets coarser.
         budget = max(size_of(slabs) - excess - 1, size_of(slabs) // 2)
+
+
+def _scores(fusion: Fusion) -> dict[str, Scores]:
+    own = quick_scores(fusion.pair, fusion.image)
+    return {fusion.method: own, "blend": own if fusion.method == "blend" else score_method(fusion.pair, "blend", own)}

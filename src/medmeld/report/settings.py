@@ -1,34 +1,36 @@
 """What the viewer's script is told of the scans."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from medmeld.core.geometry import Geometry
-from medmeld.core.image import Image
 from medmeld.core.views import View, views_of
-from medmeld.display.pair import Pair
+from medmeld.display.pair import Pair, Source
+from medmeld.io.meaning import DOSE
 from medmeld.report import windowing
+from medmeld.report.contents import Fusion
 from medmeld.report.deformation import STRETCH_STEP
 from medmeld.report.focus import find_landmarks
-from medmeld.report.legend import has_stripes, scan_names
-from medmeld.report.packing import ROLES, Plan
+from medmeld.report.legend import has_stripes
+from medmeld.report.levels import FILL_OPACITY, LEVEL_COLOURS, choose_levels
+from medmeld.report.packing import Plan, layer_key
 from medmeld.report.regions import Mark, opening_voxel, svg_outlines
 
 
 def viewer_settings(
-    pair: Pair, fused: Image, method: str, plan: Plan, marks: Mapping[str, Mark], *, is_deformed: bool
+    sources: Sequence[Source], fusion: Fusion | None, plan: Plan, marks: Mapping[str, Mark], *, is_deformed: bool
 ) -> dict[str, Any]:
-    """`marks` are keyed by the names under which the page's buttons lead to them."""
-    grid, image, other = plan.grid, pair.anatomical.image, pair.other.image
+    """The first two of `sources` were fused. `marks` are keyed by the names under which buttons lead to them."""
+    pair = fusion.pair if fusion else Pair(sources[0], sources[0])
+    grid, image = plan.grid, pair.anatomical.image
     views = views_of(grid, is_volume=image.is_volume)
-    scans = {
-        role: {"name": name, **windowing.scan_settings(getattr(pair, role), step)}
-        for role, name, step in zip(ROLES, scan_names(pair), plan.steps, strict=True)
-    }
+    keys = [layer_key(index) for index in range(len(sources))]
+    scans = dict(zip(keys, map(_scan, sources, plan.steps), strict=True))
+    has_mip = any(scan["isTracer"] for scan in scans.values()) and len(views) == 3
+    doses = [key for key, source in zip(keys[2:], sources[2:], strict=True) if source.image.modality == DOSE]
     if is_deformed:
-        scans["before"] = scans["other"] | {"name": f"{scans['other']['name']} before bending"}
+        scans["before"] = scans[keys[1]] | {"name": f"{pair.other.title} before bending"}
         scans["stretch"] = {"name": "Change of volume", "step": STRETCH_STEP, "units": "%", "window": windowing.STRETCH}
-    has_mip = other.is_functional and not other.is_colour and len(views) == 3
     return {
         "shape": grid.shape,
         "affine": grid.affine.tolist(),
@@ -37,16 +39,31 @@ def viewer_settings(
         "isVolume": image.is_volume,
         "isLossless": plan.is_lossless,
         "lengthUnit": "px" if image.affine is None else "mm",
-        "fusedName": f"Fused by {method}",
-        "hasStripes": has_stripes(pair, fused, method),
+        "fusedName": fusion and f"Fused by {fusion.method}",
+        "hasStripes": bool(fusion and has_stripes(pair, fusion.image, fusion.method)),
         "landmarks": _landmarks(pair, plan, marks),
+        "layers": keys,
+        "pair": {"anatomical": keys[0], "other": keys[:2][-1]},
+        "third": next(iter(doses), ""),
+        "levelColours": LEVEL_COLOURS,
+        "fillOpacity": FILL_OPACITY,
         "scans": scans,
-        "threshold": windowing.opening_threshold(pair.other),
         "scales": windowing.scale_tables(),
-        "palettes": windowing.palettes(pair),
+        "palettes": windowing.palettes(sources),
         "views": [_view(view, grid, [*marks.values()]) for view in views],
         "mipExtent": _mip_extent(views[0], grid) if has_mip else None,
     }
+
+
+def _scan(source: Source, step: float) -> dict[str, Any]:
+    image = source.image
+    is_tracer = image.is_functional and not image.is_colour
+    described = {"name": source.title, "hasGaps": image.coverage is not None, "isTracer": is_tracer}
+    if image.is_colour:
+        return described
+    levels = choose_levels(source)
+    chosen = {"presets": [*windowing.presets(source).items()], "threshold": windowing.opening_threshold(source)}
+    return described | windowing.scan_settings(source, step) | chosen | {"style": levels.style, "levels": levels.values}
 
 
 def _landmarks(pair: Pair, plan: Plan, marks: Mapping[str, Mark]) -> dict[str, list[int]]:

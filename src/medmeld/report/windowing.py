@@ -1,12 +1,13 @@
 """The windows, scales and colour maps between which the viewer's reader can choose."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
 import numpy as np
 
 from medmeld.display.colour_maps import OWN_MAPS, colourise
-from medmeld.display.pair import Pair, Source
+from medmeld.display.pair import Source
 from medmeld.display.windows import PRESETS, SCALES, SignedWindow, Window
 from medmeld.report.legend import as_bytes, palette
 
@@ -25,9 +26,7 @@ _UPTAKE_THRESHOLD_LEVEL = 0.2  # about SUV 1, which leaves resting tissue clear
 
 
 def scan_settings(source: Source, step: float) -> dict[str, Any]:
-    """How a grey scan is stored and shown, and how far its sliders reach. One in colour has no window."""
-    if source.image.is_colour:
-        return {}
+    """How a grey scan is stored and shown, and how far its sliders reach."""
     window = source.window
     top = window.low + _REACH_WIDTHS * (window.high - window.low)
     reach = type(window)(*(_REACH_WIDTHS * end for end in window) if window.scale == "signed" else (window.low, top))
@@ -62,13 +61,13 @@ def scale_tables() -> dict[str, list[float]]:
     return {window.scale: window.values(np.linspace(0, 1, len(_LEVELS))).round(7).tolist() for window in windows}
 
 
-def palettes(pair: Pair) -> dict[str, list[int]]:
+def palettes(sources: Sequence[Source]) -> dict[str, list[int]]:
     """By name, 256 colours as the canvas holds them: RGBA from the lowest byte up."""
     ramp = as_bytes(_LEVELS)[:, None]
     tables = {name: as_bytes(colourise(_LEVELS, name)) for name in OWN_MAPS}
     tables |= {name: cv2.applyColorMap(ramp, code)[:, 0, ::-1] for name, code in _MAPS.items()}
     tables |= {_GREY: ramp.repeat(3, axis=1), _INVERTED: ramp[::-1].repeat(3, axis=1)}
-    tables |= {_map_name(each): palette(each) for each in (pair.anatomical, pair.other) if not each.image.is_colour}
+    tables |= {_map_name(each): palette(each) for each in sources if not each.image.is_colour}
     tables = {name: np.insert(rgb, 3, 255, axis=1) for name, rgb in tables.items()}
     signed = 2 * _LEVELS[:, None] - 1
     tables["stretch"] = as_bytes(

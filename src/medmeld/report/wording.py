@@ -1,32 +1,38 @@
 """A run's facts in plain words."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from medmeld.core.image import Image
-from medmeld.display.pair import Pair, Source
+from medmeld.display.pair import Source
 from medmeld.registration.alignment import Alignment
 from medmeld.report.contents import Fusion
-from medmeld.report.legend import scan_names
 from medmeld.report.packing import Plan, keeps_maximum
 
 Facts = list[tuple[str, str]]
 
 _DIGEST_LETTERS, _TAG_LETTERS = 12, 3
+_MOST_TITLED = 4
 
 
 class Registration(NamedTuple):
+    name: str
     verdict: str
     tone: str  # a class in style.css
     explanation: str
     facts: Facts
+    concern: tuple[bool, bool, float]  # The page leads with the greatest.
 
 
-def title(pair: Pair) -> str:
-    first, second = scan_names(pair)
-    return "Fusion report" if " " in second or first == "Anatomical" else f"{second} with {first}"
+def title(titles: Sequence[str]) -> str:
+    first, *others = titles
+    if not others or len(others) > _MOST_TITLED:
+        return first + f" with {len(others)} more scans" * bool(others)
+    if first == "Anatomical" or others[0].startswith("Second "):
+        return "Fusion report"
+    return f"{', '.join(others[:-1])}{' and ' * (len(others) > 1)}{others[-1]} with {first}"
 
 
 def tag(digests: Mapping[str, str]) -> str:
@@ -34,7 +40,7 @@ def tag(digests: Mapping[str, str]) -> str:
     return "".join(digest[:_TAG_LETTERS] for digest in digests.values())[: 2 * _TAG_LETTERS]
 
 
-def registration(alignment: Alignment) -> Registration:
+def registration(name: str, alignment: Alignment) -> Registration:
     error, is_volume, facts = alignment.error_mm, alignment.image.is_volume, []
     if np.isfinite(error):
         facts.append(("Error that may remain", f"up to {error:g} mm"))
@@ -48,7 +54,9 @@ def registration(alignment: Alignment) -> Registration:
         verdict, tone = f"Good fit, within {error:g} mm", "good"
     else:
         verdict, tone = "Alignment not checked", "doubt" if is_volume else ""
-    return Registration(verdict, tone, alignment.verdict, facts)
+    return Registration(
+        name, verdict, tone, alignment.verdict, facts, (alignment.doubtful, tone == "doubt", np.nan_to_num(error))
+    )
 
 
 def scan_facts(image: Image, digest: str, source: Source, step: float) -> dict[str, str]:
@@ -75,16 +83,16 @@ def parameters(fusion: Fusion) -> Facts:
     return facts
 
 
-def reduction(pair: Pair, plan: Plan) -> str:
+def reduction(sources: Sequence[Source], plan: Plan) -> str:
     """What was given up to keep the page small, if anything."""
     if not plan.is_reduced:
         return ""
-    is_volume = pair.anatomical.image.is_volume
+    is_volume = sources[0].image.is_volume
     size = f"{_by(sorted(plan.grid.spacing))} mm" if is_volume else f"{_by(plan.factors[1:])} pixels"
     values = (
-        "The anatomy reads as each block's mean, and the second scan as its maximum, so hot spots keep their value."
-        if keeps_maximum(pair.other)
-        else "Both scans read as each block's mean."
+        "Anatomy reads as each block's mean, and any other scan as its maximum, so hot spots keep their value."
+        if any(keeps_maximum(source, index) for index, source in enumerate(sources))
+        else "The scans read as each block's mean."
     )
     return f"Reduced to keep this page small: it shows blocks of {size}. {values} The saved images are not reduced."
 

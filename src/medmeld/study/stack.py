@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 from medmeld.core.choices import RegistrationMode
-from medmeld.core.errors import MedmeldError
+from medmeld.core.errors import MedmeldError, RegistrationError
 from medmeld.core.image import Image, require_same_patient
 from medmeld.display.windows import WindowChoice
 from medmeld.io.frames import Frames
@@ -150,7 +150,7 @@ class Stack:
                 scan = replace(scan, mode="none")
             try:
                 self._scans |= {layer.name: layer for layer in align(scan, self._scans)}
-            except MedmeldError as error:
+            except RegistrationError as error:
                 if not leave_out:
                     raise
                 self._leave_out(name, str(error.__cause__ or error))
@@ -194,7 +194,8 @@ class Stack:
             if held.is_found and not isinstance(held, Layer) and _is_same_series(held.image, scan.image):
                 del self._scans[held.name]
         if name is None:
-            kind = kind_of(scan.image, f"{scan.frames.scan.description} {scan.frames.path.name}" if scan.frames else "")
+            words = f"{scan.frames.scan.description} {scan.frames.path.name}" if scan.frames else ""
+            kind = kind_of(scan.image.modality, words)
             names = (f"{kind}-{number}" if number > 1 else kind for number in count(1))
             name = next(each for each in names if each not in (*self._scans, *self.left_out, taken))
         elif not (isinstance(name, str) and name.strip()) or name in self._scans:

@@ -168,7 +168,7 @@ class Study(Stack):
         if regions is not None and points:
             raise MedmeldError("Give either regions or points to grow them from, not both.")
         sets = self._regions if regions is None else [self._keep(regions, on)]
-        target = self[layer or self._names()[1]]
+        target = self[layer or self.names()[1]]
         if not target.image.is_volume or target.image.is_colour:
             raise MedmeldError(
                 "Only a volume of values can be measured, not a picture or colours. Give the scan itself."
@@ -201,14 +201,14 @@ class Study(Stack):
         """A layer on the grid of the template that `parcellate` fitted, resampled once from its own voxels."""
         if not self._brain:
             raise MedmeldError("Standard space is found with a brain's regions. Call parcellate first.")
-        target = self[layer or self._names()[1]]
+        target = self[layer or self.names()[1]]
         return self._brain.parcellation.in_standard_space(
             target.image, between(self[self._brain.regions.layer], target)
         )
 
     def pair(self, above: str | None = None, below: str | None = None) -> Pair:
         """Two layers on the reference's grid, with their windows and colours."""
-        first, second = (self[name] for name in self._names(above, below))
+        first, second = (self[name] for name in self.names(above, below))
         pair = make_pair(
             self._as_shown(first),
             self._as_shown(second),
@@ -244,7 +244,7 @@ class Study(Stack):
         from medmeld.fusion.fuse import fuse_pair
 
         settings = _settings(options)
-        found, (below, above) = find_method(method, settings.weights), self._names(above, below)
+        found, (below, above) = find_method(method, settings.weights), self.names(above, below)
         if below == above:
             raise MedmeldError("Fusion needs two layers. Add a second scan, or name another.")
         pair = self.pair(above, below)
@@ -272,7 +272,7 @@ class Study(Stack):
 
         image = self._fused().image if fused is None else self._own(fused)
         return evaluate_pair(
-            self.pair(), image, metrics=metrics, exact=exact, is_map_named=bool(self[self._names()[1]].colour_map)
+            self.pair(), image, metrics=metrics, exact=exact, is_map_named=bool(self[self.names()[1]].colour_map)
         )
 
     def audit(
@@ -306,6 +306,9 @@ class Study(Stack):
         *,
         below: str | None = None,
         fused: "ImageSource | None" = None,
+        isolines: str | None = None,
+        thresholded: str | None = None,
+        levels: Sequence[float] = (),
         **options: Any,
     ) -> "Sheet":
         """The Matplotlib figure that `medmeld.figure` draws, with the study's regions.
@@ -315,17 +318,26 @@ class Study(Stack):
             method: By default the study's fusion is shown, or else `meld` fuses the slices that are drawn.
             below: As for `fuse`.
             fused: Another method's result, to show as it is.
+            isolines: A third layer to draw as lines, such as a dose.
+            thresholded: A third layer to fill where it reaches a level, such as a CT of electrodes.
+            levels: That layer's levels, in its own units. The default is round values; in a CT, metal or else bone.
             options: Those of `fuse`; and `columns`, `titles`, `planes`, `at`, `field`, `outlines` and `width`, as for
                 `medmeld.figure`.
         """
         from medmeld.fusion.catalogue import find_method
         from medmeld.report.figure.figure import design_of, figure_of_pair, shown_result
+        from medmeld.report.levels import choose_levels
 
         settings = _settings({key: options.pop(key) for key in MethodOptions.__optional_keys__ & options.keys()})
-        names, pair, fusion = self._names(above, below), self.pair(above, below), self._fusion
+        names, pair, fusion = self.names(above, below), self.pair(above, below), self._fusion
         if fused is None and fusion and (fusion.below, fusion.above) == names and not (method or settings.weights):
             fused = fusion.image
         shown = find_method(method, settings.weights) if fused is None else shown_result(pair, self._own(fused))
+        if (isolines and thresholded) or (len(levels) and not (isolines or thresholded)):
+            raise MedmeldError("Name one third layer, as isolines or as thresholded, to draw at the levels.")
+        if third := isolines or thresholded:
+            source = self.pair(third, self.reference.name).other
+            options["third"] = source, choose_levels(source, "isolines" if isolines else "thresholded", levels)
         return figure_of_pair(pair, shown, settings, self._findings(names[1]), design_of(pair, **options))
 
     def report(self, path: str | Path, *, overwrite: bool = False) -> None:
@@ -358,7 +370,7 @@ class Study(Stack):
         )
         sources = {name: fused.get(name) or self.pair(name, self.reference.name).other for name in layers}
         digests = {name: digest(layer.image) for name, layer in layers.items()}
-        findings = self._findings(self._names()[1])
+        findings = self._findings(self.names()[1])
         return Contents(
             layers,
             sources,
@@ -384,7 +396,7 @@ class Study(Stack):
             f'<iframe title="medmeld" sandbox="allow-scripts allow-downloads" style="{style}" srcdoc="{page}"></iframe>'
         )
 
-    def _names(self, above: str | None = None, below: str | None = None) -> tuple[str, str]:
+    def names(self, above: str | None = None, below: str | None = None) -> tuple[str, str]:
         """Which layer is below and which above: as named, or else as last fused, or else by their kinds."""
         layers = self.layers
         if self._fused_names and above in (None, self._fused_names[1]) and below in (None, self._fused_names[0]):

@@ -51,6 +51,18 @@ class Cut:
         coarser = int(np.linalg.norm(self.view.to_screen, axis=0).argmax())
         return [(_without_steps(line, coarser) + np.flip(corner) - 1) @ self.view.to_screen.T for line in lines]
 
+    def isolines(self, plane: np.ndarray, level: float, *, is_filled: bool) -> list[np.ndarray]:
+        """Where the box's values pass a level, in the frame's millimetres; or the closed lines around those above."""
+        if min(plane.shape) < 2:
+            return []
+        # A value at the level itself reaches it.
+        generator, level = contour_generator(z=plane, fill_type="OuterOffset"), np.nextafter(level, -np.inf)
+        lines: Any = generator.lines(level)
+        if is_filled:
+            parts: Any = generator.filled(level, np.inf)
+            lines = [ring for points, ends in zip(*parts, strict=True) for ring in np.split(points, ends[1:-1])]
+        return [(line + np.array([side.start for side in self.box[::-1]])) @ self.view.to_screen.T for line in lines]
+
 
 def choose_cuts(
     pair: Pair, places: Mapping[str, np.ndarray], planes: Sequence[str], field: float | None, *, side_by_side: bool

@@ -24,10 +24,11 @@ from medmeld.report.disclaimer import DISCLAIMER
 from medmeld.report.figure.columns import DEFAULT_COLUMNS, Content, find_columns, make_columns
 from medmeld.report.figure.cuts import choose_cuts
 from medmeld.report.figure.layout import FULL_WIDTH, check_width, lay_out
-from medmeld.report.figure.outlines import find_outlines
+from medmeld.report.figure.outlines import find_levels, find_outlines
 from medmeld.report.figure.places import Places, find_places, region_index, title_of
 from medmeld.report.figure.sheet import Sheet
 from medmeld.report.legend import fused_source
+from medmeld.report.levels import Levels
 from medmeld.report.regions import mark_regions
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ class Design:
     field: float | None = None
     outlines: Sequence[str] = ()
     width: float = FULL_WIDTH
+    third: tuple[Source, Levels] | None = None
 
     def __post_init__(self) -> None:
         check_width(self.width)
@@ -168,6 +170,7 @@ def figure_of_pair(
     names = {title_of(mark) + f": {brief(mark.row)}" * is_preview: mark for mark in marks}
     pictures = list(product(cuts, {column.kind == "mip" for column in columns}))
     outlines = find_outlines(names, pictures, next(iter(places.values())))
+    outlines += find_levels(*design.third, pictures) if design.third else []
     return lay_out(pair, cuts, columns, outlines, DISCLAIMER * is_preview, design.width)
 
 

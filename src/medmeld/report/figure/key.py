@@ -37,7 +37,7 @@ def key_lines(
     """All that the columns need explained, on lines no wider than `room`."""
     names = _names(pair, columns)
     bars = [_bar(bar, room) for bar in _bars(pair, columns, names)]
-    swatches = [_swatch(name, room, edgecolor=colour, linewidth=1) for name, colour, _ in outlines]
+    swatches = [_swatch(each.name, room, color=each.colour, fill=bool(each.fill), linewidth=1) for each in outlines]
     if any(column.gaps for column in columns):
         swatches.append(_swatch(f"{names[1]}: no data", room, **NO_DATA))
     groups = [bars + swatches] if _width(bars + swatches) <= room else [bars, swatches]
@@ -107,7 +107,7 @@ def _swatch(name: str, room: float, **style: Any) -> KeyEntry:
     def draw(sheet: Sheet, left: float, top: float) -> None:
         # On black, as in the pictures: pale outlines would be lost on paper.
         ground = Rectangle((left, top), _SWATCH, _THICKNESS, color="black", linewidth=0)
-        sample = Rectangle((left + 0.5, top + 0.5), _SWATCH - 1, _THICKNESS - 1, fill=False, **style)
+        sample = Rectangle((left + 0.5, top + 0.5), _SWATCH - 1, _THICKNESS - 1, **{"fill": False, **style})
         for patch in (ground, sample):
             sheet.add_artist(patch).set_transform(sheet.millimetres)
         label.draw(sheet, left + _SWATCH + _SPACE, top)

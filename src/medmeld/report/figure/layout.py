@@ -73,7 +73,7 @@ def lay_out(
         ):
             panel.draw_picture(axes, cut, column.pictures[cut], column.gaps.get(cut))
             for outline in reversed(outlines):
-                panel.draw_outline(axes, outline.lines[cut, column.kind == "mip"], outline.colour)
+                panel.draw_outline(axes, outline.lines[cut, column.kind == "mip"], outline.colour, outline.fill)
             placed[cut, column] = axes
     for line, top in zip(lines, tops[len(rows) :], strict=True):
         key.draw_line(sheet, line, width / 2, top)

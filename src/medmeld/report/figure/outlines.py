@@ -1,4 +1,4 @@
-"""The regions that a figure's planes meet, each in a colour of its own."""
+"""The regions that a figure's planes meet, each in a colour of its own, and the levels of a third layer."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from medmeld.display.pair import Source
 from medmeld.regions.region import COLOURS
 from medmeld.report.figure.cuts import Cut
+from medmeld.report.levels import FILL_OPACITY, Levels
 from medmeld.report.regions import Mark
 
 _GREY = "#b4b4b4"
@@ -19,6 +21,7 @@ class Contour(NamedTuple):
     name: str
     colour: str
     lines: Mapping[tuple[Cut, bool], list[np.ndarray]]
+    fill: float = 0.0  # its opacity
 
 
 def find_outlines(marks: Mapping[str, Mark], pictures: Sequence[tuple[Cut, bool]], place: np.ndarray) -> list[Contour]:
@@ -35,6 +38,27 @@ def find_outlines(marks: Mapping[str, Mark], pictures: Sequence[tuple[Cut, bool]
         joined = {picture: [line for name in rest for line in lines[name][picture]] for picture in pictures}
         outlines.append(Contour(rest[0] if len(rest) == 1 else f"{len(rest)} other regions", _GREY, joined))
     return outlines
+
+
+def find_levels(third: Source, levels: Levels, pictures: Sequence[tuple[Cut, bool]]) -> list[Contour]:
+    """A third layer's levels, the highest first. A projection has none."""
+    units, is_filled = third.image.units, levels.style == "thresholded"
+
+    def lines(cut: Cut, level: float) -> list[np.ndarray]:
+        plane = np.moveaxis(third.stack(third.image.data), cut.view.axis, 0)[cut.index][cut.box].astype(float)
+        if (coverage := third.image.coverage) is not None:
+            plane[~np.moveaxis(third.stack(coverage), cut.view.axis, 0)[cut.index][cut.box]] = np.nan
+        return cut.isolines(plane, level, is_filled=is_filled)
+
+    return [
+        Contour(
+            f"{third.title} {'from ' * is_filled}{level:g} {units}".strip(),
+            colour,
+            {(cut, is_projected): [] if is_projected else lines(cut, level) for cut, is_projected in pictures},
+            FILL_OPACITY * is_filled,
+        )
+        for level, colour in zip(levels.values, levels.colours, strict=True)
+    ][::-1]
 
 
 def _lines(mark: Mark, cut: Cut, is_projected: bool) -> list[np.ndarray]:

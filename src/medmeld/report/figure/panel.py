@@ -44,9 +44,11 @@ def draw_picture(axes: Axes, cut: Cut, picture: np.ndarray, gap: np.ndarray | No
         part.set_visible(False)
 
 
-def draw_outline(axes: Axes, lines: Sequence[np.ndarray], colour: str) -> None:
+def draw_outline(axes: Axes, lines: Sequence[np.ndarray], colour: str, fill: float) -> None:
     weight = np.interp(_printed_width(axes), _PANEL_MM, _OUTLINE_PT)
-    if lines:
+    if lines and fill:
+        axes.add_artist(PathPatch(_path(lines), facecolor=colour, alpha=fill, linewidth=0))
+    elif lines:
         axes.add_artist(PathPatch(_path(lines), fill=False, edgecolor=colour, linewidth=weight, joinstyle="round"))
 
 
@@ -84,4 +86,4 @@ def _printed_width(axes: Axes) -> float:
 
 
 def _path(lines: Sequence[np.ndarray]) -> Path:
-    return Path.make_compound_path(*(Path(line, closed=True) for line in lines))
+    return Path.make_compound_path(*(Path(line, closed=np.array_equal(line[0], line[-1])) for line in lines))

@@ -51,20 +51,17 @@ const slopes = (field, i, columns) => [
   (field[i + columns] - field[i] + field[i + columns + 1] - field[i + 1]) / 2,
 ];
 
-function trace(grey, columns) {
-  const curvature = curvatureAlongGradient(grey, columns);
+// The lines along which a field passes through zero, in those squares whose first corner `isWanted`.
+export function zeroLines(field, columns, isWanted) {
   const corners = [0, 1, columns + 1, columns];
   const path = new Path2D();
-  for (let i = 0; i < grey.length - columns - 1; i++) {
-    const [dx, dy] = slopes(grey, i, columns);
-    if (dx * dx + dy * dy < LEAST_SLOPE ** 2) continue;
-    const [cx, cy] = slopes(curvature, i, columns);
-    if (!(dx * cx + dy * cy < 0)) continue; // the slope is at its least here, between two edges
+  for (let i = 0; i < field.length - columns - 1; i++) {
+    if (!isWanted(i)) continue;
     let crossings = 0;
     corners.forEach((corner, side) => {
       const [from, to] = [i + corner, i + corners[(side + 1) % 4]];
-      if (curvature[from] > 0 === curvature[to] > 0) return;
-      const share = curvature[from] / (curvature[from] - curvature[to]);
+      if (field[from] > 0 === field[to] > 0) return;
+      const share = field[from] / (field[from] - field[to]);
       const between = (along) => along(from) + share * (along(to) - along(from)) + 0.5;
       path[crossings++ % 2 ? "lineTo" : "moveTo"](
         between((index) => index % columns),
@@ -75,9 +72,19 @@ function trace(grey, columns) {
   return path;
 }
 
+function trace(grey, columns) {
+  const curvature = curvatureAlongGradient(grey, columns);
+  return zeroLines(curvature, columns, (i) => {
+    const [dx, dy] = slopes(grey, i, columns);
+    if (dx * dx + dy * dy < LEAST_SLOPE ** 2) return false;
+    const [cx, cy] = slopes(curvature, i, columns);
+    return dx * cx + dy * cy < 0; // Otherwise the slope is at its least here, between two edges.
+  });
+}
+
 // A path in the plane's columns and rows.
 export function edges(view) {
-  return perSlice(view, "edges", [state.anatomical], () => {
+  return perSlice(view, "edges", [state.anatomical, state.windows], () => {
     const cell = Math.max(...view.extent) / MOST_CELLS;
     // Cells are never finer than voxels: between thick slices, interpolation would add edges of its own.
     const [columns, rows] = view.size.map((size, i) => {
@@ -86,7 +93,7 @@ export function edges(view) {
     });
     const path = new Path2D();
     const toVoxels = new DOMMatrix().scale(view.size[0] / columns, view.size[1] / rows);
-    path.addPath(trace(smoothedGrey(plane(view, "anatomical"), columns, rows), columns), toVoxels);
+    path.addPath(trace(smoothedGrey(plane(view, state.anatomical), columns, rows), columns), toVoxels);
     return path;
   });
 }

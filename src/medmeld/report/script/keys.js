@@ -22,7 +22,7 @@ export function bindKeys() {
     if (key in STEPS && isInSight && !target.matches("input, select") && settings.isVolume) {
       return () => (views.includes(tile) ? scroll(tile, STEPS[key]) : turnBy(Math.sign(STEPS[key])));
     }
-    if (target.matches("input[type=number]")) return null;
+    if (target.matches("input[type=number], input[type=text], select")) return null;
     if (key === "Escape") return () => update({ enlarged: "", tool: "point" });
     if (key.toLowerCase() === "e") return () => update({ enlarged: state.enlarged ? "" : tile.name });
     const button = $$("[data-key]").find(({ dataset }) => dataset.key.split(" ").includes(key.toUpperCase()));

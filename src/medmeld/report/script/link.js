@@ -1,4 +1,5 @@
 // A link that restores the view. It holds what differs from the opening, and a part that does not fit is left out.
+import { areLevels } from "./layers.js";
 import { MOST_ZOOM } from "./navigation.js";
 import { $, $$, settings } from "./page.js";
 import { isWindow } from "./scales.js";
@@ -14,10 +15,20 @@ const numbers = (count) => (list) => Array.isArray(list) && list.length === coun
 const offered = (key) => (value) => $$(`[data-${key}]`).some(({ dataset }) => dataset[key] === value);
 const isFlag = (value) => typeof value === "boolean";
 const isSide = (value) => $$("#swipe option").some((option) => option.value === value);
+const isLayer = (value) => settings.layers.includes(value);
+// A layer in colour has none of these values.
+const forEachLayer = (key, fits) => (values) =>
+  values &&
+  settings.layers.every((layer) => (opening[key][layer] === undefined ? !values[layer] : fits(values[layer])));
 
 const CHECKS = {
-  anatomical: (window) => opening.anatomical && window && isWindow(window),
-  other: (window) => opening.other && window && isWindow(window),
+  anatomical: isLayer,
+  other: isLayer,
+  third: (layer) => layer === "" || (isLayer(layer) && Boolean(opening.levels[layer])),
+  windows: forEachLayer("windows", (window) => window && isWindow(window)),
+  thresholds: forEachLayer("thresholds", Number.isFinite),
+  styles: forEachLayer("styles", (style) => ["isolines", "thresholded"].includes(style)),
+  levels: forEachLayer("levels", areLevels),
   zoom: between(1, MOST_ZOOM),
   pans: (pans) => Array.isArray(pans) && pans.length === views.length && pans.every(numbers(2)),
   mode: offered("mode"),
@@ -27,7 +38,6 @@ const CHECKS = {
   regions: isFlag,
   before: (value) => isFlag(value) && "before" in settings.scans,
   opacity: between(0, 1),
-  threshold: Number.isFinite,
   divider: between(0, 1),
   left: isSide,
   right: isSide,

@@ -1,5 +1,6 @@
 // Starts the viewer.
 import { bindKeys } from "./keys.js";
+import { bindLayers } from "./layers.js";
 import { bindLink } from "./link.js";
 import { showMip } from "./mip.js";
 import { drawView } from "./modes.js";
@@ -22,6 +23,7 @@ await unpackLayers();
 
 let arranged = null;
 bindToolbar();
+bindLayers();
 onChange(() => {
   if (arranged !== state.enlarged) arrangeTiles();
   arranged = state.enlarged;

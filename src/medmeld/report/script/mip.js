@@ -18,6 +18,10 @@ const LEAST_NAMED_SHARE = 0.38; // a side is named if the screen's left points w
 const turnTo = (degrees) => update({ angle: ((degrees % 360) + 360) % 360 });
 export const turnBy = (steps) => turnTo(state.angle + steps * DEGREES_PER_STEP);
 
+// The tracer that is shown, or else the first.
+const projected = () =>
+  [state.other, state.anatomical, ...settings.layers].find((layer) => settings.scans[layer].isTracer);
+
 function leftLetters(degrees) {
   const radians = (degrees * Math.PI) / 180;
   const letter = (share, pair) => (Math.abs(share) < LEAST_NAMED_SHARE ? "" : pair[+(share < 0)]);
@@ -42,7 +46,7 @@ function spinOn(button) {
 
 export function showMip(tile) {
   const [axial] = views;
-  const projection = new Projection(axial);
+  let projection = new Projection(axial, projected());
   const { columns, rows, columnMm } = projection;
   const placement = () =>
     new DOMMatrix()
@@ -54,8 +58,15 @@ export function showMip(tile) {
   onChange(() => {
     if (!tile.width) return;
     const [context, matrix] = [blank(tile), placement()];
+    if (projection.layer !== projected()) projection = new Projection(axial, projected());
+    $(".name", tile.figure).textContent =
+      projected() === state.other ? "MIP" : `${settings.scans[projected()].name} MIP`;
     projection.turnTo(state.angle);
-    picture = asCanvas(colourise(projection.codes, settings.scans.other.step, state.other), [columns, rows], picture);
+    picture = asCanvas(
+      colourise(projection.codes, settings.scans[projected()].step, state.windows[projected()]),
+      [columns, rows],
+      picture,
+    );
     place(context, picture, matrix);
     if (state.crosshair) {
       const column = projection.toColumn(state.angle).transformPoint(centreOf(state.voxel, axial)).x;

@@ -4,7 +4,8 @@ import { ACCENT, drawCrosshair, drawRegions, drawScaleBar, stroke } from "./mark
 import { $, settings } from "./page.js";
 import { gaps, plane } from "./planes.js";
 import { drawRulers } from "./rulers.js";
-import { layerOf, state } from "./state.js";
+import { layerOf, pair, state } from "./state.js";
+import { drawThird } from "./third.js";
 import { blank, place } from "./tiles.js";
 import { placement, sliceNumber } from "./views.js";
 
@@ -34,7 +35,7 @@ function paint(scene, name, { opacity = 1, threshold } = {}) {
   place(scene.context, plane(scene.view, layer, threshold), scene.matrix);
   scene.context.globalAlpha = 1;
   if (layer !== "fused") hatch(scene, layer);
-  else if (!settings.hasStripes) hatch(scene, "other");
+  else if (!settings.hasStripes) hatch(scene, pair.other);
 }
 
 function paintWithin(scene, name, rectangles) {
@@ -58,7 +59,7 @@ export const MODES = {
     describe: () => `Overlay: ${nameOf("other")} at ${Math.round(100 * state.opacity)}% on ${nameOf("anatomical")}`,
     draw(scene) {
       paint(scene, "anatomical");
-      paint(scene, "other", state);
+      paint(scene, "other", { opacity: state.opacity, threshold: state.thresholds[state.other] });
     },
   },
   swipe: {
@@ -93,7 +94,7 @@ export const MODES = {
     },
   },
   stretch: {
-    describe: () => `How much the ${settings.scans.other.name} was stretched, on ${nameOf("anatomical")}`,
+    describe: () => `How much the ${settings.scans[pair.other].name} was stretched, on ${nameOf("anatomical")}`,
     draw(scene) {
       paint(scene, "anatomical");
       paint(scene, "stretch");
@@ -104,6 +105,7 @@ export const MODES = {
 export function drawView(view) {
   const [context, matrix] = [blank(view), placement(view)];
   MODES[state.mode].draw({ context, view, matrix });
+  if (state.third) drawThird(context, view, matrix);
   if (state.regions) drawRegions(context, view, matrix);
   if (state.crosshair) drawCrosshair(context, view, matrix);
   drawRulers(context, view, matrix);

@@ -17,7 +17,7 @@ export function perSlice(view, name, inputs, make) {
   return kept.get(key).result;
 }
 
-function codesOf(view, layer) {
+export function codesOf(view, layer) {
   const [columns, rows] = view.size;
   return perSlice(view, `codes of ${layer}`, [], (codes = new Int32Array(columns * rows)) => {
     const [columnStride, rowStride] = view.planeAxes.map((axis) => strides[axis]);

@@ -1,4 +1,4 @@
-// The maximum-intensity projection of the second scan, turned about the axial view's axis.
+// The maximum-intensity projection of a layer, turned about the axial view's axis.
 // Each axial slice gives one row. The slices are pooled into cells first, each of which keeps its highest value.
 import { settings } from "./page.js";
 import { upright } from "./views.js";
@@ -7,8 +7,8 @@ import { indexOf, layers, NO_DATA, strides } from "./volumes.js";
 const MOST_CELLS = 3e6; // what turns at 30 frames a second
 
 export class Projection {
-  constructor(axial) {
-    this.axial = axial;
+  constructor(axial, layer) {
+    Object.assign(this, { axial, layer });
     this.rows = settings.shape[axial.axis];
     const spacing = [0, 1].map((i) => Math.hypot(axial.toScreen[0][i], axial.toScreen[1][i]));
     const sideMm = Math.sqrt((this.rows * axial.size[0] * spacing[0] * axial.size[1] * spacing[1]) / MOST_CELLS);
@@ -25,7 +25,7 @@ export class Projection {
     const [columnStride, rowStride] = planeAxes.map((each) => strides[each]);
     const cellOf = Int32Array.from({ length: size[0] }, (_, x) => x / this.factors[0]);
     const maxima = new Int32Array(this.rows * this.cells[0] * this.cells[1]).fill(NO_DATA);
-    const voxels = layers.other;
+    const voxels = layers[this.layer];
     for (let slice = 0; slice < this.rows; slice++) {
       for (let y = 0; y < size[1]; y++) {
         const first = (slice * this.cells[1] + Math.floor(y / this.factors[1])) * this.cells[0];
@@ -80,7 +80,7 @@ export class Projection {
     for (let y = top; y < Math.min(top + this.factors[1], size[1]); y++) {
       for (let x = left; x < Math.min(left + this.factors[0], size[0]); x++) {
         const voxel = [0, 0, 0].with(axis, slice).with(planeAxes[0], x).with(planeAxes[1], y);
-        if (layers.other[indexOf(voxel)] === code) return voxel;
+        if (layers[this.layer][indexOf(voxel)] === code) return voxel;
       }
     }
   }

@@ -45,7 +45,8 @@ function showScan(panel, index) {
   const [scan, stored] = [settings.scans[layer], layers[layer][index]];
   $(".label", panel).textContent = scan.name;
   $("output", panel).textContent = describeValue(stored, scan);
-  const window = state.mode === "fused" ? asFused[role] : windowOf(layer);
+  const window = state.mode === "fused" ? asFused[layer] : windowOf(layer);
+  $(".bar", panel).hidden = !window;
   if (!window) return;
   drawBar($(".bar", panel), window);
   $("i", panel).hidden = stored === NO_DATA;
@@ -55,6 +56,13 @@ function showScan(panel, index) {
 export function showReadout() {
   const voxel = (pointed?.[0].width && voxelAt(...pointed)) || state.voxel;
   for (const panel of $$("[data-scan]")) showScan(panel, indexOf(voxel));
+  if (state.third)
+    $("#third-key .value").textContent = describeValue(
+      layers[state.third][indexOf(voxel)],
+      settings.scans[state.third],
+    );
+  $("#gaps").hidden = !settings.scans[state.other].hasGaps;
+  $("#gaps").textContent = `Striped: no ${settings.scans[state.other].name} data.`;
   $("#showing").textContent = MODES[state.mode].describe();
   $("#pointed-at").textContent = voxel === state.voxel ? "At the crosshair" : "At the cursor";
   $("#position").textContent = describePlace(voxel);

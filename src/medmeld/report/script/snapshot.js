@@ -28,7 +28,9 @@ function paint() {
   }
   Object.assign(context, { font: "11px system-ui, sans-serif", fillStyle: "#9aa4b2" });
   context.fillText(
-    `${$("#verdict").textContent}. ${$(".use").textContent}`,
+    $$("#verdict, .use")
+      .map(({ textContent }) => textContent)
+      .join(". "),
     left + 8,
     top + height - FOOT_PIXELS / 2,
     width - 16,

@@ -1,12 +1,21 @@
 // All that the reader has chosen. It is plain data, so that a link can hold it.
 import { settings } from "./page.js";
 
-export const asFused = { anatomical: settings.scans.anatomical.window, other: settings.scans.other.window };
+// The layers below and above as they were fused, and then any other that the reader puts in those two roles.
+export const pair = settings.pair;
+export const ROLES = Object.keys(pair);
+const ofEachLayer = (key) => Object.fromEntries(settings.layers.map((layer) => [layer, settings.scans[layer][key]]));
+export const asFused = ofEachLayer("window");
 export const atHome = { zoom: 1, pans: settings.views.map(() => [0, 0]) };
 export const opening = {
-  ...asFused,
+  ...pair,
+  windows: asFused,
+  thresholds: ofEachLayer("threshold"),
+  third: settings.third,
+  styles: ofEachLayer("style"),
+  levels: ofEachLayer("levels"),
   ...atHome,
-  mode: "fused",
+  mode: settings.fusedName ? "fused" : "other",
   tool: "point",
   voxel: settings.landmarks.start,
   enlarged: "",
@@ -14,7 +23,6 @@ export const opening = {
   regions: true,
   before: false,
   opacity: 0.6,
-  threshold: settings.threshold,
   divider: 0.5,
   left: "anatomical",
   right: "other",
@@ -23,19 +31,31 @@ export const opening = {
 };
 export const state = { ...opening };
 
+// Only the pair that was fused has these.
+export const OF_THE_PAIR = ["fused", "stretch"];
+
 const listeners = [];
 export const onChange = (listener) => listeners.push(listener);
 
 // Values are replaced and never changed in place, so they can be shared and compared by identity.
 export function update(changes = {}) {
   Object.assign(state, changes);
+  if (ROLES.some((role) => state[role] !== pair[role])) {
+    state.before = false;
+    if (OF_THE_PAIR.includes(state.mode)) state.mode = "overlay";
+  }
   for (const listener of listeners) listener();
 }
 
-// The layer that stands for a scan: the second scan can also be shown as it was before it was bent.
-export const layerOf = (name) => (name === "other" && state.before ? "before" : name);
+// The layer in a role. The one above can also be shown as it was before it was bent.
+export function layerOf(name) {
+  if (name === "other" && state.before) return "before";
+  return ROLES.includes(name) ? state[name] : name;
+}
 
 export function windowOf(layer) {
-  if (layer === "stretch") return settings.scans.stretch.window;
-  return { anatomical: state.anatomical, other: state.other, before: state.other }[layer];
+  return layer === "stretch" ? settings.scans.stretch.window : state.windows[layer === "before" ? pair.other : layer];
 }
+
+// The change that sets one layer's value among `windows`, `thresholds`, `styles` or `levels`.
+export const setFor = (layer, key, value) => ({ [key]: { ...state[key], [layer]: value } });

@@ -1,7 +1,7 @@
 // The buttons that choose what is shown, and how.
 import { zoomBy } from "./navigation.js";
 import { $, $$ } from "./page.js";
-import { asFused, atHome, onChange, opening, state, update } from "./state.js";
+import { atHome, OF_THE_PAIR, onChange, opening, pair, state, update } from "./state.js";
 import { tiles } from "./tiles.js";
 
 const ALWAYS_BENT = ["fused", "anatomical", "stretch"]; // these have no "before" to show
@@ -17,7 +17,11 @@ export function bindToolbar() {
   bind(
     "[data-mode]",
     ({ mode }) => mode === state.mode,
-    ({ mode }) => ({ mode, before: state.before && !ALWAYS_BENT.includes(mode) }),
+    ({ mode }) => ({
+      ...(OF_THE_PAIR.includes(mode) && pair),
+      mode,
+      before: state.before && !ALWAYS_BENT.includes(mode),
+    }),
   );
   bind(
     "button[data-tool]",
@@ -37,7 +41,7 @@ export function bindToolbar() {
   bind(
     "#before",
     () => state.before,
-    () => ({ before: !state.before, mode: ALWAYS_BENT.includes(state.mode) ? "outlines" : state.mode }),
+    () => ({ ...pair, before: !state.before, mode: ALWAYS_BENT.includes(state.mode) ? "outlines" : state.mode }),
   );
   for (const { canvas, figure } of tiles) canvas.ondblclick = () => $("[data-enlarge]", figure)?.click();
   for (const link of $$(".link[data-mode]")) link.onclick = () => $("#viewer").scrollIntoView();
@@ -48,8 +52,8 @@ export function bindToolbar() {
       control.value = state[control.name];
     });
   }
-  const { opacity, threshold, enlarged, angle } = opening;
-  $("#reset").onclick = () => update({ ...asFused, ...atHome, opacity, threshold, enlarged, angle });
+  const { windows, opacity, thresholds, enlarged, angle } = opening;
+  $("#reset").onclick = () => update({ ...atHome, windows, opacity, thresholds, enlarged, angle });
   $("#adjust").onclick = () => $("#adjust").setAttribute("aria-pressed", $("#viewer").classList.toggle("adjusting"));
   onChange(() => Object.assign($("#viewer").dataset, { shows: state.mode, uses: state.tool }));
 }

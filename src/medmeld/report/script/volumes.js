@@ -2,6 +2,7 @@
 import { $$, settings } from "./page.js";
 
 const { shape } = settings;
+const COVERAGE = "-coverage";
 export const NO_DATA = -(2 ** 31);
 export const strides = [shape[1] * shape[2], shape[2], 1];
 export const indexOf = (voxel) => voxel.reduce((sum, at, axis) => sum + at * strides[axis], 0);
@@ -67,7 +68,7 @@ async function unpackPicture(bytes, into) {
 async function unpackLayer(name) {
   const voxels = new Int32Array(shape[0] * strides[0]);
   const slab = settings.slabSlices * strides[0];
-  const unpackSlab = name === "coverage" || settings.scans[name]?.step ? unpackValues : unpackPicture;
+  const unpackSlab = name.endsWith(COVERAGE) || settings.scans[name]?.step ? unpackValues : unpackPicture;
   for (const [index, script] of $$(`script[data-layer=${name}]`).entries()) {
     await unpackSlab(fromBase64(script.textContent), voxels.subarray(index * slab, (index + 1) * slab));
     script.remove();
@@ -77,7 +78,9 @@ async function unpackLayer(name) {
 
 export async function unpackLayers() {
   await Promise.all([...new Set($$("script[data-layer]").map((script) => script.dataset.layer))].map(unpackLayer));
-  layers.coverage?.forEach((isCovered, index) => {
-    if (!isCovered) layers.other[index] = NO_DATA;
-  });
+  for (const layer of settings.layers) {
+    layers[layer + COVERAGE]?.forEach((isCovered, index) => {
+      if (!isCovered) layers[layer][index] = NO_DATA;
+    });
+  }
 }
