@@ -226,3 +226,13 @@ def test_the_sarcomas_match_the_collections_own_masks(shared, patient, kind):
     folder = shared / f"data/volumes/sarcoma/STS_{patient}"
     (mask,) = load_regions(folder / f"{kind}-contours.dcm").masks(load(folder / kind)).values()
     assert dice(mask, load(folder / f"tumour-on-{kind}.nii.gz").data > 0) > 0.999
+
+
+@pytest.mark.parametrize("name", ["spect-lu177/scan1-contours.dcm", "thigh-pet-mri/pet-contours.dcm"])
+def test_mims_lines_on_a_fine_grid_have_the_area_that_they_enclose(shared, name):
+    path = shared / "data/volumes" / name
+    for region, drawn in zip(load_regions(path), pydicom.dcmread(path).ROIContourSequence, strict=True):
+        lines = [np.reshape(each.ContourData, (-1, 3)).astype(float).T for each in drawn.ContourSequence]
+        area = abs(sum(x @ np.roll(y, 1) - y @ np.roll(x, 1) for x, y, _ in lines)) / 2
+        spacing = np.diff(np.unique([z[0] for _, _, z in lines])).mean()
+        assert region.shape.volume_ml == pytest.approx(area * spacing / 1000, rel=3e-3)

@@ -24,8 +24,6 @@ _KEYWORDS = (
 _XOR = "CLOSEDPLANAR_XOR"
 # The last is not in the standard, but is how some planning systems mark the outlines between those drawn by hand.
 _CLOSED = ("CLOSED_PLANAR", _XOR, "INTERPOLATED_PLANAR")
-# rt-utils describes each region so, also one that it adds to another program's file.
-_RT_UTILS_OBSERVATION = "Type:Soft,Range:*/*,Fill:0,Opacity:0.0,Thickness:1,LineThickness:2,read-only:false"
 # Points written to one decimal stay within this of their plane.
 _FLAT_MM = 0.25
 _FARTHEST_MM = 1e5
@@ -118,10 +116,9 @@ def read_rtstruct(file: File) -> Regions:
     )
 
 
-def _region(described: Header, items: Sequence[Header], is_rt_utils: bool) -> tuple[Region, _Outlines]:
+def _region(described: Header, items: Sequence[Header], is_traced: bool) -> tuple[Region, _Outlines]:
     """A region without its shape, and its outlines."""
     name = described.text("ROIName")
-    is_traced = is_rt_utils or described.text("ROIObservationDescription") == _RT_UTILS_OBSERVATION
     closed, skipped = list[tuple[np.ndarray, Header]](), 0
     for contour in (contour for item in items for contour in item.items("ContourSequence")):
         numbers = contour.array("ContourData")

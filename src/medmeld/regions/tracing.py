@@ -17,6 +17,7 @@ _ON_CENTRE_PIXELS = 0.05  # above the rounding of two decimals
 _DIRECTIONS_TRIED = 4  # along a row, down a column, and the two diagonals
 # With fewer rows and columns that hold a corner, a drawing of straight lines may lie on a grid by chance.
 _LEAST_LINES = 8
+_LEAST_SQUARE_SHARE = 0.02  # of its corners; TotalSegmentator's organs have over a fifth
 
 
 def pixels_along(outlines: Sequence[np.ndarray], steps: np.ndarray, origins: np.ndarray) -> list[np.ndarray] | None:
@@ -35,12 +36,12 @@ def pixels_along(outlines: Sequence[np.ndarray], steps: np.ndarray, origins: np.
 def own_pixel(outlines: Sequence[np.ndarray], *, is_stated: bool) -> np.ndarray | None:
     """`(2, 2)`: the steps of the grid that flat outlines were traced on, one a column, if they show it.
 
-    Unless it `is_stated` that they are traced, they must also be unlike what marching squares draws between pixels.
+    Unless it `is_stated` that they are traced, they must also be unlike what other programs draw on a grid.
     """
     edges = _edges(outlines)
     edges = edges[np.linalg.norm(edges, axis=1) > SAME_PLANE_MM / 10]
     found = []
-    # Turned by 45 degrees, marching squares look traced. So without a statement only the patient's axes are tried.
+    # Turned by 45 degrees, marching squares have square corners. So unless stated, only the patient's axes count.
     for turn in _turns(edges) if is_stated else [np.eye(2)]:
         steps = turn * _steps(np.abs(edges @ turn))
         pixels = pixels_along(outlines, steps, outlines[0][0]) if steps.any(axis=0).all() else None
@@ -129,8 +130,13 @@ def _shows_its_pixel(pixels: Sequence[np.ndarray]) -> bool:
 
 
 def _is_plainly_traced(pixels: Sequence[np.ndarray]) -> bool:
-    """Marching squares have their corners on a grid of half pixels, but only on its fields of one colour."""
-    corners = np.concatenate(pixels)
-    has_both_colours = np.ptp(corners.sum(axis=1) % 2) > 0
-    has_many_lines = min(len(np.unique(along)) for along in corners.T) >= _LEAST_LINES
-    return bool(has_both_colours and has_many_lines and (np.abs(_edges(pixels)) == 1).all(axis=1).any())
+    """A traced mask has both square corners and cut ones.
+
+    Marching squares, and MIM's smooth lines on a fine grid, cut every corner. Lines along pixels' edges cut none.
+    """
+    has_many_lines = min(len(np.unique(along)) for along in np.concatenate(pixels).T) >= _LEAST_LINES
+    edges = _edges(pixels)
+    before, after = np.sign(edges), np.sign(_edges([np.roll(line, -1, axis=0) for line in pixels]))
+    is_square = (np.abs(before).sum(axis=1) == 1) & (np.abs(before) + np.abs(after) == 1).all(axis=1)
+    has_square_corners = is_square.sum() >= _LEAST_SQUARE_SHARE * (before != after).any(axis=1).sum()
+    return bool(has_many_lines and has_square_corners and (np.abs(edges) == 1).all(axis=1).any())

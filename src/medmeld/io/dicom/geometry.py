@@ -110,8 +110,8 @@ def assemble(slices: Image, stacking: Stacking) -> Image:
     if slices.coverage is None:
         return volume
     # A voxel that is mixed with padding was not measured either.
-    shares = resample_onto(Image(slices.coverage, np.eye(4)), stacking.geometry, in_voxels).data
-    return replace(volume, coverage=shares > 0.999)
+    shares = Image(slices.coverage * np.uint8(255), np.eye(4))
+    return replace(volume, coverage=resample_onto(shares, stacking.geometry, in_voxels, keep_type=True).data == 255)
 
 
 def own_grids(slices: Sequence[Plane], stacking: Stacking) -> tuple[Geometry, ...]:
