@@ -20,6 +20,7 @@ _ONE_TRANSFORM = (
 )
 _COMMANDS = {
     "demo": "Run everything on generated scans.",
+    "view": "Find a patient's scans, align them, and open them in the browser.",
     "fuse": "Register and fuse two scans.",
     "figure": "Draw two scans and their fusion for a paper.",
     "resample": "Bring a scan or a label map onto another scan's grid.",

@@ -7,10 +7,12 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
+from medmeld.measuring.wording import brief
 from medmeld.system.progress import listening
 
 if TYPE_CHECKING:
     from medmeld.layers.layer import Layer
+    from medmeld.measuring.findings import Findings
 
 
 def _printable(text: str) -> str:
@@ -36,6 +38,12 @@ def announce_layers(layers: Mapping[str, "Layer"], *, with_verdicts: bool = True
         is_checked = layer.image.is_volume or layer.alignment.mode != "none"
         if with_verdicts and name not in parents and is_checked and not layer.alignment.doubtful:
             message(layer.alignment.verdict)
+
+
+def announce_rows(findings: Iterable["Findings"]) -> None:
+    # A brain has a hundred regions, for which its composites stand.
+    for row in (row for each in findings for row in each.composites or each.rows):
+        message(f"{row['region']}: {brief(row)}. {row['note']}".strip())
 
 
 def result_json(value: Any) -> None:

@@ -5,10 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from medmeld.cli.console import announce_layers, message, result
+from medmeld.cli.console import announce_layers, announce_rows, message, result
 from medmeld.cli.options import Options
 from medmeld.core.errors import MedmeldError
-from medmeld.measuring.wording import brief
 from medmeld.study.options import RunOptions
 
 
@@ -43,9 +42,7 @@ def fuse(
     announce_layers(contents.layers)
     for note in contents.fusion.image.notes if contents.fusion else ():
         message(f"Note on the result: {note}")
-    # A brain has a hundred regions, for which its composites stand.
-    for row in (row for each in contents.findings for row in each.composites or each.rows):
-        message(f"{row['region']}: {brief(row)}. {row['note']}".strip())
+    announce_rows(contents.findings)
     for outline in contents.audit.outlines if contents.audit else ():
         message(outline)
     for path in paths:

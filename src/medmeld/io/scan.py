@@ -3,10 +3,11 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
 
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
@@ -44,6 +45,7 @@ class Scan:
         spacing: Millimetres along each axis; empty for a picture.
         durations: One weight for each time point: its seconds where they are known, or else 1.
         starts: The seconds from the first time point's start to each one's; empty if they are not known.
+        header: A DICOM series' patient, study and acquisition, as in `Image.header`.
         missing_slices: How many slices are absent between the first and the last.
         problem: Why it cannot be read, with a remedy; empty if it can.
         read: Yields the time points asked for, which must be in rising order.
@@ -63,6 +65,7 @@ class Scan:
     spacing: tuple[float, ...] = ()
     durations: Sequence[float] = (1.0,)
     starts: Sequence[float] = ()
+    header: Mapping[str, Any] = field(default_factory=dict, repr=False)
     missing_slices: int = 0
     notes: tuple[str, ...] = ()
     problem: str = ""

@@ -67,9 +67,11 @@ def load(
 
 
 def read_scan(
-    source: "ScanSource | Frames", *, is_anatomy: bool = False, **options: Unpack[Reading]
+    source: "ScanSource | Frames | AddedScan", *, is_anatomy: bool = False, **options: Unpack[Reading]
 ) -> tuple[AddedScan, Frames | None]:
     """A scan for a study, which has yet to name it, and any CT beside it that was taken with it."""
+    if isinstance(source, AddedScan):
+        return source, None
     if isinstance(source, Frames):
         return _added(source, options), None
     if isinstance(source, Image) or is_bare(source):

@@ -1,5 +1,6 @@
 """Regions on the layers of a study, and the numbers that its report and figures show."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.io.frames import Frames
-from medmeld.layers.layer import Layer
+from medmeld.layers.layer import Layer, titles_of
 from medmeld.measuring import quantities
 from medmeld.measuring.quantities import Quantities
 from medmeld.measuring.statistics import Row, Threshold
@@ -150,7 +151,20 @@ def findings_of(
         findings.append(
             Findings(own.on(reference, layers), rows[:count], target.name, True, rows[count:], table.matrix)
         )
-    return findings
+    return _named_apart(findings, sets, titles_of(layers))
+
+
+def _named_apart(findings: list[Findings], sets: Sequence[DrawnRegions], titles: Mapping[str, str]) -> list[Findings]:
+    """A tumour is often outlined on each scan under one name, so such rows say whose outline they are."""
+    counts = Counter(name for each in sets for name in each.regions.names)
+
+    def named(row: Row, layer: str) -> Row:
+        return row | {"region": f"{row['region']} on {titles[layer]}"} if counts[row["region"]] > 1 else row
+
+    return [
+        replace(each, rows=[named(row, own.layer) for row in each.rows])
+        for each, own in zip(findings, sets, strict=True)
+    ]
 
 
 def reference_mean(reference: str, sets: Sequence[DrawnRegions], target: Layer, layers: Mapping[str, Layer]) -> float:

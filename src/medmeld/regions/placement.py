@@ -1,6 +1,6 @@
 """Which scan's space regions lie in."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,14 @@ from medmeld.regions.region import Regions, is_source, placed_on
 
 _IN_LINE_MM = 0.5  # scans that are moved by less share a world, as far as any region can tell
 _COARSE_VOXELS = 32  # along each axis: enough to tell whether a region is in the scan at all
+
+
+class UnplacedRegionsError(MedmeldError):
+    """The regions may have been drawn on any of several `scans`."""
+
+    def __init__(self, message: str, scans: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.scans = scans
 
 
 def drawn_on(regions: Regions, scans: Mapping[str, Image], apart_mm: Callable[[str, str], float]) -> str:
@@ -30,9 +38,10 @@ def drawn_on(regions: Regions, scans: Mapping[str, Image], apart_mm: Callable[[s
         names = [name for name in names if shows(regions, scans[name])] or names
     names = [name for name in names if len(names) > 1 and reaches(regions, scans[name])] or names
     if not share_frame(regions, scans[names[0]]) and any(apart_mm(names[0], name) >= _IN_LINE_MM for name in names[1:]):
-        raise MedmeldError(
+        raise UnplacedRegionsError(
             "Nothing shows which scan the regions were drawn on: they have no frame of reference, and their grid fits "
-            f"one as well as another. Say which with --regions-on {' or '.join(names)} (in Python, on=)."
+            f"one as well as another. Say which with --regions-on {' or '.join(names)} (in Python, on=).",
+            names,
         )
     return names[0]
 

@@ -46,7 +46,7 @@ class Stack:
 
     def add(
         self,
-        scan: "ScanSource | Frames",
+        scan: "ScanSource | Frames | AddedScan",
         *,
         name: str | None = None,
         via: "ScanSource | None" = None,

@@ -224,6 +224,7 @@ def _readable_scan(outline: Scan, stack: list[Plane], notes: tuple[str, ...], ty
         modality=meaning.modality,
         units=meaning.units,
         frame_of_reference=study.get("FrameOfReferenceUID", ""),
+        header=study,
         shape=stacking.geometry.shape if stacking else first.shape,
         spacing=tuple(stacking.geometry.spacing.tolist()) if stacking else (),
         durations=seconds if min(seconds) > 0 else [1.0] * len(frames),
