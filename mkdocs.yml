@@ -6,6 +6,7 @@ nav:
       - Hospital DICOM and other files: files.md
       - Align two scans: registration.md
       - Measure regions: regions.md
+      - Brain regions and SUVR: brains.md
       - Share a report: report.md
       - Draw a figure: figures.md
       - Fuse a cohort: cohorts.md

@@ -144,10 +144,10 @@ def _pack_slab(
         if plan.is_reduced:
             mean = (block_picture if image.is_colour else block_mean)(whole, factors)
             data = block_maximum(whole, factors) if keeps_maximum(source, index) else mean
-        slab[key] = _pack_picture(source, data, plan) if image.is_colour else _pack_values(data, step)
+        slab[key] = _pack_picture(source, data, plan) if image.is_colour else pack_values(data, step)
         # A grey scan marks missing data among its values; a picture cannot.
         if image.is_colour and image.coverage is not None:
-            slab[f"{key}-coverage"] = _pack_values(block_maximum(source.stack(image.coverage)[part], factors), 1)
+            slab[f"{key}-coverage"] = pack_values(block_maximum(source.stack(image.coverage)[part], factors), 1)
         if index == 1 and fused:
             picture = _read(fused, part)
             if plan.is_reduced:
@@ -155,8 +155,8 @@ def _pack_slab(
             slab["fused"] = _pack_picture(fused, picture, plan)
         if index == 1 and deformation:
             before, stretch = (layer[start : start + slices] for layer in deformation)
-            slab["before"] = _pack_values(before, step)
-            slab["stretch"] = _pack_values(np.where(np.isnan(data), np.nan, stretch), STRETCH_STEP)
+            slab["before"] = pack_values(before, step)
+            slab["stretch"] = pack_values(np.where(np.isnan(data), np.nan, stretch), STRETCH_STEP)
     return slab
 
 
@@ -179,7 +179,7 @@ def _merge_keeping_hot_spots(
     return merged
 
 
-def _pack_values(values: np.ndarray, step: float) -> str:
+def pack_values(values: np.ndarray, step: float) -> str:
     """Multiples of `step`, less what the neighbours predict, as deflated planes of bytes. volumes.js undoes this.
 
     Before the planes comes the multiple that stands for no data: one just below the rest, to keep differences small.

@@ -8,6 +8,7 @@ from medmeld.measuring.findings import hottest_of
 from medmeld.quality.evaluate import quick_scores
 from medmeld.quality.scores import Scores, score_method
 from medmeld.report import wording
+from medmeld.report.atlas import side_chart, with_atlas
 from medmeld.report.contents import Contents, Fusion
 from medmeld.report.deformation import deformation_layers
 from medmeld.report.legend import fused_source, scan_names, two_tone_bar
@@ -48,6 +49,8 @@ def write_report(path: Path, contents: Contents, *, index: str = "") -> None:
         "metrics": fusion and metric_table(_scores(fusion)),
         "audit": audit and fusion and audit_panel(audit, scan_names(fusion.pair)),
         "convention": CONVENTION,
+        "reference": contents.quantities.reference,
+        "fwhm_mm": contents.quantities.fwhm_mm,
     }
 
     def write(plan: Plan, slabs: list[Slab]) -> None:
@@ -63,8 +66,18 @@ def write_report(path: Path, contents: Contents, *, index: str = "") -> None:
         ]
         viewer = viewer_settings(sources, fusion, plan, marks, is_deformed="before" in slabs[0])
         reduction = wording.reduction(sources, plan)
+        slabs = with_atlas(slabs, plan, marks)
+        sides = side_chart(contents.findings, marks)
         write_page(
-            path, "report.html", scans=scans, tables=tables, reduction=reduction, viewer=viewer, slabs=slabs, **words
+            path,
+            "report.html",
+            scans=scans,
+            tables=tables,
+            reduction=reduction,
+            viewer=viewer,
+            slabs=slabs,
+            sides=sides,
+            **words,
         )
 
     budget = _SLAB_BYTES

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import cycle, repeat
 from typing import Any
 
 import cv2
@@ -13,6 +13,8 @@ from medmeld.core.geometry import Geometry
 from medmeld.measuring.findings import Findings
 from medmeld.measuring.statistics import PLACE_KEYS, Row
 from medmeld.measuring.wording import numbers, significant
+from medmeld.regions.freesurfer import is_freesurfer
+from medmeld.regions.labels import NAMES_KEY
 from medmeld.regions.outlines import outlines
 from medmeld.regions.patch import Patch
 from medmeld.regions.region import COLOURS, Colour
@@ -22,6 +24,7 @@ _TARGET = re.compile(r"gtv|tumou?r|lesion", re.IGNORECASE), re.compile(r"[cpi]tv
 # Past this many points in one view, about a megabyte, the lines may stray from the voxels by the tolerance.
 _MOST_POINTS, _TOLERANCE_VOXELS = 200_000, 0.7
 _MOST_SAMPLES_PER_AXIS = 48
+_ATLAS_COLOUR = (255, 255, 255)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +34,14 @@ class Mark:
     Attributes:
         patch: `None` for a hot spot, which is listed and not drawn.
         voxel: Where to look; `None` if the region is not in the grid.
+        is_of_atlas: It is one of the many regions that a brain is divided into.
     """
 
     row: Row
     colour: Colour
     patch: Patch | None
     voxel: np.ndarray | None
+    is_of_atlas: bool = False
 
     @property
     def css_colour(self) -> str:
@@ -57,10 +62,12 @@ def mark_regions(findings: Sequence[Findings], grid: Geometry) -> list[Mark]:
 
 
 def _marks(findings: Findings, grid: Geometry, colours: Iterator[Colour]) -> list[Mark]:
-    described = zip(findings.rows, colours, strict=False)
+    regions = findings.regions
+    is_atlas = NAMES_KEY in regions.header or is_freesurfer(region.label for region in regions)
+    described = zip(findings.rows, repeat(_ATLAS_COLOUR) if is_atlas else colours, strict=False)
     if findings.are_drawn:
-        patches = findings.regions.patches(grid)
-        return [Mark(*each, patch, _middle(patch)) for each, patch in zip(described, patches, strict=True)]
+        patches = regions.patches(grid)
+        return [Mark(*each, patch, _middle(patch), is_atlas) for each, patch in zip(described, patches, strict=True)]
     # Spots were grown on the scan that was measured, so their transform also brings its points over.
     places = findings.regions.transform.map_points(
         np.array([[row[key] for key in PLACE_KEYS] for row in findings.rows])
@@ -71,7 +78,7 @@ def _marks(findings: Findings, grid: Geometry, colours: Iterator[Colour]) -> lis
 
 def opening_voxel(marks: Sequence[Mark]) -> np.ndarray | None:
     """The middle of the first region that is named as a target, or else of the first."""
-    shown = [mark for mark in marks if mark.patch and mark.voxel is not None]
+    shown = [mark for mark in marks if mark.patch and mark.voxel is not None and not mark.is_of_atlas]
     targets = [mark for pattern in _TARGET for mark in shown if pattern.search(mark.row["region"])]
     return next((mark.voxel for mark in (*targets, *shown)), None)
 
@@ -81,7 +88,7 @@ def svg_outlines(marks: Sequence[Mark], axis: int) -> dict[int, list[tuple[str, 
     traced = [
         (index, mark.css_colour, [np.rint(2 * line + 1).astype(np.int32) for line in lines])
         for mark in marks
-        if mark.patch
+        if mark.patch and not mark.is_of_atlas
         for index in range(mark.patch.first[axis], mark.patch.first[axis] + mark.patch.mask.shape[axis])
         if (lines := mark.outlines(axis, index))
     ]
@@ -98,6 +105,7 @@ def svg_outlines(marks: Sequence[Mark], axis: int) -> dict[int, list[tuple[str, 
 def region_table(findings: Sequence[Findings], grid: Geometry, titles: Mapping[str, str]) -> dict[str, Any]:
     """What regions.html and the viewer's list read, for findings of one kind and one layer."""
     marks, first = mark_regions(findings, grid), findings[0]
+    marks += [Mark(row, _ATLAS_COLOUR, None, None) for each in findings for row in each.composites]
     headings, cells = numbers([mark.row for mark in marks])
     kind = "regions" if first.are_drawn else "spots"
     return {
@@ -107,10 +115,19 @@ def region_table(findings: Sequence[Findings], grid: Geometry, titles: Mapping[s
         "units": first.rows[0]["units"],
         "headings": headings,
         "rows": [
-            {"landmark": f"{kind}-{n}", "mark": mark, "cells": cells[n], "maximum": significant(mark.row["max"], 3)}
+            {"landmark": f"{kind}-{n}", "mark": mark, "cells": cells[n], "value": _in_list(mark)}
             for n, mark in enumerate(marks)
         ],
     }
+
+
+def _in_list(mark: Mark) -> str:
+    """A brain's region is read by its mean, and any other by its maximum."""
+    row = mark.row
+    if mark.is_of_atlas and "suvr" in row:
+        return f"SUVR {significant(row['suvr'], 3)}"
+    key = "mean" if mark.is_of_atlas else "max"
+    return f"{key} {significant(row[key], 3)} {row['units']}"
 
 
 def _middle(patch: Patch) -> np.ndarray | None:

@@ -8,6 +8,7 @@ from medmeld.core.views import View, views_of
 from medmeld.display.pair import Pair, Source
 from medmeld.io.meaning import DOSE
 from medmeld.report import windowing
+from medmeld.report.atlas import atlas_entries
 from medmeld.report.contents import Fusion
 from medmeld.report.deformation import STRETCH_STEP
 from medmeld.report.focus import find_landmarks
@@ -42,6 +43,7 @@ def viewer_settings(
         "fusedName": fusion and f"Fused by {fusion.method}",
         "hasStripes": bool(fusion and has_stripes(pair, fusion.image, fusion.method)),
         "landmarks": _landmarks(pair, plan, marks),
+        "atlas": atlas_entries(marks),
         "layers": keys,
         "pair": {"anatomical": keys[0], "other": keys[:2][-1]},
         "third": next(iter(doses), ""),

@@ -24,7 +24,7 @@ from medmeld.report.disclaimer import DISCLAIMER
 from medmeld.report.figure.columns import DEFAULT_COLUMNS, Content, find_columns, make_columns
 from medmeld.report.figure.cuts import choose_cuts
 from medmeld.report.figure.layout import FULL_WIDTH, check_width, lay_out
-from medmeld.report.figure.outlines import find_levels, find_outlines
+from medmeld.report.figure.outlines import find_atlas, find_levels, find_outlines
 from medmeld.report.figure.places import Places, find_places, region_index, title_of
 from medmeld.report.figure.sheet import Sheet
 from medmeld.report.legend import fused_source
@@ -160,6 +160,7 @@ def figure_of_pair(
     regions = Regions(tuple(Region(mark.row["region"], None) for mark in marks))
     places = find_places(pair, regions, marks, design.at)
     cuts = choose_cuts(pair, places, design.planes, design.field, side_by_side=len(choices) == 1)
+    atlas = [mark for mark in marks if mark.is_of_atlas and not design.outlines]
     if list(design.outlines) == ["none"]:
         marks = []
     elif design.outlines:
@@ -167,9 +168,10 @@ def figure_of_pair(
     columns = make_columns(pair, cuts, choices, fused, settings)
     if design.titles:
         columns = [replace(column, title=title) for column, title in zip(columns, design.titles, strict=True)]
-    names = {title_of(mark) + f": {brief(mark.row)}" * is_preview: mark for mark in marks}
+    names = {title_of(mark) + f": {brief(mark.row)}" * is_preview: mark for mark in marks if mark not in atlas}
     pictures = list(product(cuts, {column.kind == "mip" for column in columns}))
     outlines = find_outlines(names, pictures, next(iter(places.values())))
+    outlines += find_atlas(atlas, pictures)
     outlines += find_levels(*design.third, pictures) if design.third else []
     return lay_out(pair, cuts, columns, outlines, DISCLAIMER * is_preview, design.width)
 

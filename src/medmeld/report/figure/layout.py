@@ -73,7 +73,8 @@ def lay_out(
         ):
             panel.draw_picture(axes, cut, column.pictures[cut], column.gaps.get(cut))
             for outline in reversed(outlines):
-                panel.draw_outline(axes, outline.lines[cut, column.kind == "mip"], outline.colour, outline.fill)
+                if column.kind == "anatomical" or not outline.is_on_anatomy_only:
+                    panel.draw_outline(axes, outline.lines[cut, column.kind == "mip"], outline.colour, outline.fill)
             placed[cut, column] = axes
     for line, top in zip(lines, tops[len(rows) :], strict=True):
         key.draw_line(sheet, line, width / 2, top)

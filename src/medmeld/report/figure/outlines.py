@@ -12,7 +12,7 @@ from medmeld.report.figure.cuts import Cut
 from medmeld.report.levels import FILL_OPACITY, Levels
 from medmeld.report.regions import Mark
 
-_GREY = "#b4b4b4"
+_GREY, _ATLAS_COLOUR = "#b4b4b4", "#ffc861"
 
 
 class Contour(NamedTuple):
@@ -22,6 +22,7 @@ class Contour(NamedTuple):
     colour: str
     lines: Mapping[tuple[Cut, bool], list[np.ndarray]]
     fill: float = 0.0  # its opacity
+    is_on_anatomy_only: bool = False
 
 
 def find_outlines(marks: Mapping[str, Mark], pictures: Sequence[tuple[Cut, bool]], place: np.ndarray) -> list[Contour]:
@@ -38,6 +39,15 @@ def find_outlines(marks: Mapping[str, Mark], pictures: Sequence[tuple[Cut, bool]
         joined = {picture: [line for name in rest for line in lines[name][picture]] for picture in pictures}
         outlines.append(Contour(rest[0] if len(rest) == 1 else f"{len(rest)} other regions", _GREY, joined))
     return outlines
+
+
+def find_atlas(marks: Sequence[Mark], pictures: Sequence[tuple[Cut, bool]]) -> list[Contour]:
+    """All of a brain's regions as one. They would hide the uptake, so only the anatomy has them."""
+    lines = {
+        (cut, is_projected): [line for mark in marks if not is_projected for line in _lines(mark, cut, False)]
+        for cut, is_projected in pictures
+    }
+    return [Contour("The brain's regions", _ATLAS_COLOUR, lines, is_on_anatomy_only=True)] if marks else []
 
 
 def find_levels(third: Source, levels: Levels, pictures: Sequence[tuple[Cut, bool]]) -> list[Contour]:

@@ -1,4 +1,5 @@
 // What each mode draws in a view, and what it is called.
+import { drawAtlas } from "./atlas.js";
 import { edges } from "./edges.js";
 import { ACCENT, drawCrosshair, drawRegions, drawScaleBar, stroke } from "./marks.js";
 import { $, settings } from "./page.js";
@@ -106,6 +107,7 @@ export function drawView(view) {
   const [context, matrix] = [blank(view), placement(view)];
   MODES[state.mode].draw({ context, view, matrix });
   if (state.third) drawThird(context, view, matrix);
+  if (state.regions) drawAtlas(context, view, matrix);
   if (state.regions) drawRegions(context, view, matrix);
   if (state.crosshair) drawCrosshair(context, view, matrix);
   drawRulers(context, view, matrix);

@@ -1,16 +1,16 @@
 // The values and the position under the cursor or the crosshair, and the colour bars.
+import { nameRegion, pointedRegion } from "./atlas.js";
 import { MODES } from "./modes.js";
 import { $, $$, element, settings } from "./page.js";
 import { levelAt, ticks } from "./scales.js";
-import { asFused, layerOf, state, windowOf } from "./state.js";
+import { asFused, layerOf, state, update, windowOf } from "./state.js";
 import { asCanvas } from "./tiles.js";
-import { voxelAt } from "./views.js";
+import { cursor, pointedVoxel } from "./views.js";
 import { indexOf, layers, NO_DATA } from "./volumes.js";
 
 const TICK_PIXELS = 32; // room for a label of four digits
 const MOST_DECIMALS = 8;
 
-let pointed = null;
 const drawnBars = new Map();
 
 function describeValue(stored, { step, units }) {
@@ -54,7 +54,8 @@ function showScan(panel, index) {
 }
 
 export function showReadout() {
-  const voxel = (pointed?.[0].width && voxelAt(...pointed)) || state.voxel;
+  const voxel = pointedVoxel();
+  nameRegion();
   for (const panel of $$("[data-scan]")) showScan(panel, indexOf(voxel));
   if (state.third)
     $("#third-key .value").textContent = describeValue(
@@ -69,8 +70,10 @@ export function showReadout() {
 }
 
 export function pointAt(view, pixel) {
-  pointed = pixel ? [view, pixel] : null;
-  showReadout();
+  const region = pointedRegion();
+  cursor.at = pixel ? [view, pixel] : null;
+  if (region === pointedRegion()) showReadout();
+  else update();
 }
 
 // As many ticks are drawn as fit.

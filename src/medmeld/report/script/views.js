@@ -36,5 +36,9 @@ export function voxelAt(view, pixel) {
   return isVoxel(voxel) ? voxel : null;
 }
 
+// The view and the pixel under the cursor, if it is in one.
+export const cursor = { at: null };
+export const pointedVoxel = () => (cursor.at?.[0].width && voxelAt(...cursor.at)) || state.voxel;
+
 // Slices count up towards the patient's right, front and head, however they are stored. This is its own inverse.
 export const sliceNumber = (view, index) => (view.direction > 0 ? index : shape[view.axis] - 1 - index);

@@ -68,7 +68,8 @@ async function unpackPicture(bytes, into) {
 async function unpackLayer(name) {
   const voxels = new Int32Array(shape[0] * strides[0]);
   const slab = settings.slabSlices * strides[0];
-  const unpackSlab = name.endsWith(COVERAGE) || settings.scans[name]?.step ? unpackValues : unpackPicture;
+  const isValues = name === "atlas" || name.endsWith(COVERAGE) || settings.scans[name]?.step;
+  const unpackSlab = isValues ? unpackValues : unpackPicture;
   for (const [index, script] of $$(`script[data-layer=${name}]`).entries()) {
     await unpackSlab(fromBase64(script.textContent), voxels.subarray(index * slab, (index + 1) * slab));
     script.remove();
