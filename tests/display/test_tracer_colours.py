@@ -71,6 +71,13 @@ def test_a_hot_tumour_neither_takes_over_the_scale_nor_vanishes(head, centre):
     assert np.quantile(np.linalg.norm(fused_lab(head.mri, healthy)[head.brain] - colour, axis=1), 0.01) > 20
 
 
+@pytest.mark.parametrize("excess", [3, 6, 9])
+def test_a_faint_tumour_and_the_healthy_tissue_opposite_are_not_taken_for_striata(head, excess):
+    scans = (tracer(head, FDG, added * ball(head, (35, -30, 30), 20)) for added in (0, excess))
+    healthy, ill = (make_pair(head.mri, pet).other.window.high for pet in scans)
+    assert ill == pytest.approx(healthy, rel=0.1)
+
+
 @pytest.mark.parametrize("weaker", [1, 0.6])
 def test_the_striata_set_the_scale_of_a_tracer_that_binds_there(head, weaker):
     striata = 7 * (ball(head, (22, 10, 5), 11) + weaker * ball(head, (-22, 10, 5), 11))
@@ -147,5 +154,5 @@ def test_a_head_opens_on_its_brain_or_on_a_focus_in_it(head):
 def test_the_overlay_shows_all_of_a_brain_above_its_threshold(head):
     pet = tracer(head, FDG, 6 * ball(head, (35, -30, 30), 20))
     is_coloured = np.ptp(medmeld.fuse(head.mri, pet, "overlay").data, axis=3) > 0
-    assert is_coloured[pet.data > 5].all()
+    assert is_coloured[pet.data > 4].all()
     assert not is_coloured[pet.data < 2].any()

@@ -4,7 +4,7 @@ import numpy as np
 
 from medmeld.core.body import bulk_value, in_cells
 from medmeld.core.image import Image
-from medmeld.display.colour_maps import BRAIN_RED, BRAIN_TOP
+from medmeld.display.colour_maps import BRAIN_LESION, BRAIN_RED, BRAIN_TOP
 from medmeld.display.windows import Window
 
 _BRAIN_SHARES = (0.5, 2.0)  # of the bulk's uptake: the scalp lies below, and a hot tumour or the striata above
@@ -12,8 +12,8 @@ _CORTEX_QUANTILE = 0.9  # of the brain
 _DEEP_MM = 50  # from the middle of the head, which takes in the striata and no skull
 _LEAST_DEEP_SHARE = 0.35  # of the bulk's uptake, in the upper quartile of the deep brain
 _TWIN_WITHIN_MM = 15  # of the mirrored place, as a head may lie askew
-_LEAST_TWIN_SHARE = 0.5  # of the hotter striatum: Parkinson's disease takes one side first
-_MOST_MIDLINE_SHARE = 0.85  # of the cooler one; a tumour across the midline has no such dip
+_LEAST_TWIN_SHARE = 0.4  # of the hotter striatum: Parkinson's disease takes one side first
+_MOST_MIDLINE_SHARE = 0.7  # of the cooler one; a tumour across the midline has no such dip
 
 
 def brain_window(tracer: Image, centre: np.ndarray) -> Window | None:
@@ -29,18 +29,18 @@ def brain_window(tracer: Image, centre: np.ndarray) -> Window | None:
     if bulk <= 0 or (is_deep.any() and np.quantile(values[is_deep], 0.75) < _LEAST_DEEP_SHARE * bulk):
         return None
     low, high = (share * bulk for share in _BRAIN_SHARES)
-    top = BRAIN_TOP * np.quantile(values[(values > low) & (values < high)], _CORTEX_QUANTILE)
-    if is_deep.any() and values[is_deep].max() > top and _is_paired(values[is_deep], points[is_deep]):
-        top = values[is_deep].max() * BRAIN_TOP / BRAIN_RED
-    return Window(0, float(f"{top:.3g}"))
+    cortex = np.quantile(values[(values > low) & (values < high)], _CORTEX_QUANTILE)
+    peak = values[is_deep].max(initial=0)
+    if peak > BRAIN_TOP * cortex and _twin_of_peak(values[is_deep], points[is_deep]) > BRAIN_LESION * cortex:
+        return Window(0, float(f"{BRAIN_TOP * peak / BRAIN_RED:.3g}"))
+    return Window(0, float(f"{BRAIN_TOP * cortex:.3g}"))
 
 
-def _is_paired(values: np.ndarray, points: np.ndarray) -> bool:
-    """Whether the hottest spot has a twin across the midline, as a striatum has and a tumour has not."""
+def _twin_of_peak(values: np.ndarray, points: np.ndarray) -> float:
+    """The uptake of a separate spot that mirrors the hottest, as a striatum has and a tumour has not; or else 0."""
     peak = values.argmax()
     is_opposite = np.linalg.norm(points - points[peak] * [-1, 1, 1], axis=1) < _TWIN_WITHIN_MM
     twin = np.where(is_opposite, values, 0).argmax()
     between = np.linalg.norm(points - (points[peak] + points[twin]) / 2, axis=1).argmin()
-    return bool(
-        values[twin] > _LEAST_TWIN_SHARE * values[peak] and values[between] < _MOST_MIDLINE_SHARE * values[twin]
-    )
+    is_apart = values[between] < _MOST_MIDLINE_SHARE * values[twin]
+    return float(values[twin]) if is_apart and values[twin] > _LEAST_TWIN_SHARE * values[peak] else 0.0
