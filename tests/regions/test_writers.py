@@ -114,6 +114,17 @@ def test_it_comes_back_on_a_converted_copy_of_its_series_too(tmp_path_factory, w
         assert np.array_equal(load_regions(path).masks(copy)["a"].T, mask)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("layout", ["uneven", "oblique"])
+@pytest.mark.parametrize("writer", [by_rt_utils, by_highdicom, by_medmeld])
+def test_two_lone_pixels_come_back(tmp_path, writer, layout):
+    mask, slices = np.zeros(SHAPE, bool), series(layout, np.random.default_rng(4))
+    mask[[1, 8], 5, 7] = True
+    scan = load(write(slices, tmp_path / "scan"))
+    for path in writer(mask, slices, tmp_path):
+        assert np.array_equal(on_pixels(load_regions(path), scan, slices), mask)
+
+
 def ball(radius=7.3):
     return np.linalg.norm(np.moveaxis(np.indices(SHAPE), 0, -1) * (2, 1, 1) - (8, 10.2, 11.4), axis=-1) < radius
 

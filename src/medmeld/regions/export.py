@@ -104,11 +104,9 @@ def _segmentation(regions: Regions, patches: Sequence[Patch], scan: Image, title
     for plane in planes:
         sources.append(source := deepcopy(series))
         source.update(plane_attributes(scan.source.slices[plane]))
-        if len(scan.source.slices) != scan.shape[2]:
-            del source.SpacingBetweenSlices
         source.SOPInstanceUID = scan.source.images[plane][0]
     descriptions = [_segment(n, *each) for n, each in enumerate(zip(regions, regions.colours, strict=True), 1)]
-    return highdicom.seg.Segmentation(
+    segmentation = highdicom.seg.Segmentation(
         sources,
         _segment_pixels(patches, (*scan.source.slices[0].shape[:2], len(scan.source.slices)), planes),
         "BINARY",
@@ -123,6 +121,10 @@ def _segmentation(regions: Regions, patches: Sequence[Patch], scan: Image, title
         content_creator_name=f"{MAKER}^",
         **own,
     )
+    # Uneven slices have no one spacing, and their positions say more.
+    if len(scan.source.slices) != scan.shape[2]:
+        del segmentation.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].SpacingBetweenSlices
+    return segmentation
 
 
 def _segment(number: int, region: Region, colour: tuple[int, int, int]) -> Any:

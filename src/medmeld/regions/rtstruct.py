@@ -26,6 +26,7 @@ _XOR = "CLOSEDPLANAR_XOR"
 _CLOSED = ("CLOSED_PLANAR", _XOR, "INTERPOLATED_PLANAR")
 # Points written to one decimal stay within this of their plane.
 _FLAT_MM = 0.25
+_PARALLEL_COSINE = 0.9999
 _FARTHEST_MM = 1e5
 
 
@@ -59,16 +60,17 @@ class _Drawing:
 
     def on(self, canvas: Canvas) -> Shape:
         points, images, is_xor, is_traced, _ = self.outlines
-        slices = canvas.slices_across(self.planes.normal, self.planes.corners.reshape(-1, 3))
         needs_pixel = is_traced and isinstance(self.shape, Contours)
-        mask = None
-        if (slices.uids or needs_pixel) and not is_xor:
-            mask = tracing.on_slices(points, slices, images, is_stated=is_traced)
-        if mask and slices.uids:
-            return mask
-        if mask and len(mask.voxels.T) == len(self.planes.heights):
-            slabs, shift = self.planes.slabs_on(canvas), points[0][0] @ (slices.normal - self.planes.normal)
-            return replace(mask, slabs=Slabs(slabs.lows + shift, slabs.highs + shift))
+        # Outlines of one or two points show no plane, so the scan's own slices are tried too.
+        for normal in (self.planes.normal, canvas.grid.directions[:, 2]) if canvas.source or needs_pixel else ():
+            slices = canvas.slices_across(normal, np.concatenate(points))
+            mask = None if is_xor else tracing.on_slices(points, slices, images, is_stated=is_traced)
+            if mask and (slices.uids or (needs_pixel and normal is not self.planes.normal)):
+                return mask
+            is_parallel = slices.normal @ normal > _PARALLEL_COSINE
+            if mask and needs_pixel and is_parallel and mask.voxels.shape[2] == len(self.planes.heights):
+                slabs, shift = self.planes.slabs_on(canvas), points[0][0] @ (slices.normal - normal)
+                return replace(mask, slabs=Slabs(slabs.lows + shift, slabs.highs + shift))
         if needs_pixel and all(len(corners) <= 4 for corners in points):
             raise MedmeldError(
                 f"The outlines of {self.name!r} run through the centres of voxels, and do not show how large those "

@@ -80,8 +80,9 @@ def _listed_weights(file: File) -> Iterator[tuple[File, float]]:
         for _, row in read_table(table, [key], ("body_weight", "weight")):
             for column in ("body_weight", "weight") if row[key] == entities.get(entity) else ():
                 unit = next((each[column].get("Units", "") for each in described[::-1] if column in each), "")
-                with suppress(ValueError, KeyError):
-                    yield table, float(row[column].replace(",", ".")) * _KILOGRAMS[unit.lower().removesuffix("s")]
+                scale = _KILOGRAMS.get(unit.lower().removesuffix("s"))
+                if scale and re.fullmatch(r"\d+([.,]\d*)?", row[column]):
+                    yield table, scale * float(row[column].replace(",", "."))
 
 
 @dataclass(frozen=True)
