@@ -124,9 +124,11 @@ def _steps(lengths: np.ndarray) -> np.ndarray:
 
 
 def _shows_its_pixel(pixels: Sequence[np.ndarray]) -> bool:
-    """A box that is given by its four corners does not."""
-    edges = np.abs(_edges(pixels))
-    return bool((edges == 1).all(axis=1).any() or (edges.max() == 1 and max(map(len, pixels)) > 4))
+    """A box that is given by its four corners does not, nor does a line by its two ends."""
+    if not (longer := [line for line in pixels if len(line) > 2]):
+        return False
+    edges = np.abs(_edges(longer))
+    return bool((edges == 1).all(axis=1).any() or (edges.max() == 1 and max(map(len, longer)) > 4))
 
 
 def _is_plainly_traced(pixels: Sequence[np.ndarray]) -> bool:
