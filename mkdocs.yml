@@ -13,6 +13,7 @@ nav:
       - Benchmark your own method: benchmarking.md
       - Train a network: training.md
   - Concepts: concepts.md
+  - Studies: study.md
   - Methods:
       - meld, the default: meld.md
       - NSST-PCNN and the classical methods: methods.md

@@ -84,6 +84,15 @@ def test_a_run_that_the_first_release_began_goes_on(tmp_path):
     assert "outlines" in trained.history[-1]
 
 
+def test_a_run_of_format_version_2_fuses_as_it_did_and_goes_on(tmp_path):
+    pairs, stored = (Path(__file__).parents[1] / "fixtures" / folder for folder in ("v1/meld/pairs", "v2/meld"))
+    mri, ct = (medmeld.load(pairs / kind / "case0_1.png").data for kind in ("mri", "ct"))
+    fused = medmeld.fuse(mri, ct, weights=stored / "weights.onnx")
+    np.testing.assert_allclose(fused, medmeld.load(stored / "grey.png").data, atol=1)
+    shutil.copy(stored / "checkpoint.safetensors", tmp_path)
+    assert [row["step"] for row in train(pairs, tmp_path, resume=True).history] == [1, 2, 3]
+
+
 def test_an_export_keeps_every_tensor_under_its_name(tmp_path):
     from medmeld.training.export import export_network
     from medmeld.training.meld_network import MULTIPLE, MeldNetwork
