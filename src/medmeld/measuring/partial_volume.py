@@ -28,6 +28,7 @@ from medmeld.tissue.morphology import distance_to
 _DEVIATIONS_PER_FWHM = math.sqrt(8 * math.log(2))
 _CELLS_PER_FWHM = 2.5  # regions are drawn in cells at least this fine, as long as they can be afforded
 _MOST_CELLS = 30_000_000  # about 400 MB
+_MOST_COMPARTMENTS = 2000  # twice the finest atlas in use; solving takes their number cubed
 _REACH_DEVIATIONS = 3.5
 _MARGIN_FWHM = 2.5  # around the regions: the voxels that are fitted, and what they see in turn
 _POINTS_PER_SIDE = 8  # of the box, to follow it through a deformation
@@ -146,6 +147,10 @@ def _compartments(patches: Sequence[Patch], shape: tuple[int, ...]) -> tuple[np.
             renumbered[number] = len(owners)
             owners.append(owners[number] | {index})
         compartments[patch.box][patch.mask] = renumbered[before]
+        if len(owners) > _MOST_COMPARTMENTS:
+            raise MedmeldError(
+                f"At most {_MOST_COMPARTMENTS} regions and overlaps can be corrected together. Merge some."
+            )
     members = [np.flatnonzero([index in each for each in owners[1:]]) for index in range(len(patches))]
     return compartments, members
 

@@ -90,11 +90,11 @@ def _own_atlas(template: Template, source: RegionSource) -> Atlas:
     layers, _ = label_layers(regions.patches(grid), regions.labels, grid.shape)
     if len(layers) > 1:
         raise MedmeldError("The atlas's regions overlap. Give a label volume, or each region in a run of its own.")
-    data, names = layers[0].astype(np.int32), dict(zip(regions.labels, regions.names, strict=True))
+    data, names = layers[0], dict(zip(regions.labels, regions.names, strict=True))
     if not data[template.brain.data > 0].any():
         raise MedmeldError("The atlas lies outside the template's brain. Give its own template, with --template.")
     if freesurfer.is_freesurfer(names):
-        names = freesurfer.NAMES | {label: name for label, name in names.items() if name != str(label)}
+        names = names | freesurfer.NAMES | {label: name for label, name in names.items() if name != str(label)}
         _add_white_matter(data, template.brain)
     return Atlas(template, Image(data, grid.affine, LABELS), names)
 

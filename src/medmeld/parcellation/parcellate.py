@@ -100,12 +100,9 @@ def fit_atlas(t1: Image, template: ScanSource | None = None, atlas: RegionSource
         raise misfit(f"their detail correlates by {found:.2f}, where {_LEAST_LIKENESS} is needed")
     if (share := head.geometry.contains(transform.map_points(loaded.template.points)).mean()) < _WHOLE_BRAIN:
         warnings.warn(f"The T1 holds only about {share:.0%} of the brain, so some regions are cut short.", stacklevel=3)
-    data = _on_grid_of(t1, _labels(loaded, head, transform))
-    names = {
-        label: loaded.names.get(label, str(label))
-        for label in np.flatnonzero(np.bincount(data.ravel("K")))[1:].tolist()
-    }
-    labels = Image(data, t1.affine, LABELS, header={**t1.header, NAMES_KEY: names})
+    boxed = _labels(loaded, head, transform)
+    names = {label: loaded.names[label] for label in np.unique(boxed.data).tolist() if label}
+    labels = Image(_on_grid_of(t1, boxed), t1.affine, LABELS, header={**t1.header, NAMES_KEY: names})
     return Parcellation(labels, loaded.template.image, transform, found)
 
 
@@ -114,7 +111,7 @@ def _labels(atlas: Atlas, head: Image, transform: Transform) -> Image:
     head = crop(head, *_box_around(transform.map_points(atlas.template.points), head))
     to_template = inverse_on(head.geometry, transform)
     carried = resample_onto(atlas.labels, head.geometry, to_template, order=range(3)).data
-    if is_freesurfer(np.unique(atlas.labels.data).tolist()):
+    if is_freesurfer(atlas.names):
         brain = resample_onto(atlas.template.mask, head.geometry, to_template, order=range(3)).data > 0
         carried = redrawn(carried, brain, head)
     return Image(carried, head.affine, LABELS)
