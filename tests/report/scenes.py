@@ -38,7 +38,11 @@ def pixels(tab, view):
 def hot_spot_on_screen(tab, view):
     """From the middle of the canvas, in pixels right and down."""
     red, green, blue = np.moveaxis(pixels(tab, view), 2, 0)
-    rows, columns = np.nonzero((red > 200) & (green > 200) & (blue < 200))
+    is_hot = (red > 200) & (green > 200) & (blue < 200)
+    if view == "mip":
+        # It is in inverted grey, with a bar at its left edge.
+        is_hot = (red < 30) & (np.arange(red.shape[1]) > 40)
+    rows, columns = np.nonzero(is_hot)
     return np.array([columns.mean() - red.shape[1] / 2, rows.mean() - red.shape[0] / 2])
 
 

@@ -17,6 +17,7 @@ from medmeld import Image, MedmeldError, figure, fuse
 from medmeld.core.geometry import Geometry
 from medmeld.core.views import View
 from medmeld.display.pair import make_pair
+from medmeld.display.windows import PRESETS
 from medmeld.report.figure.cuts import Cut
 from medmeld.report.figure.figure import write_preview
 
@@ -147,7 +148,11 @@ def test_a_mip_shows_a_lesion_and_its_outline_that_the_plane_misses():
     mri, pet = scans()
     sheet = figure(mri, pet, columns=["pet", "mip"], planes="axial", at=(40, 40, 40), regions=labels(pet))
     plane, mip = sheet.panels[0]
-    assert plane.images[0].get_array()[..., 1].max() < 60 < 230 < mip.images[0].get_array()[30, 30, 1]
+    assert plane.images[0].get_array()[..., 1].max() < 60
+    greys = mip.images[0].get_array()
+    assert not np.ptp(greys, axis=2).any()
+    np.testing.assert_allclose(greys[30, 30], 255 * (1 - PRESETS["suv"].levels(pet.data).max()), atol=1)
+    assert {"PET, SUV", "MIP, SUV"} < set(texts(sheet))
     assert (len(plane.patches), len(mip.patches)) == (0, 3)  # two outlines and the scale bar
 
 

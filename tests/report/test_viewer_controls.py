@@ -313,6 +313,8 @@ def test_the_mip_has_no_empty_column(report, visit):
     for angle in ("0", "45", "90"):
         tab.get_by_label("MIP angle").fill(angle)
         shown = pixels(tab, "mip")
-        red = shown[int(0.4 * len(shown)), :, 0]
-        first, last = np.flatnonzero(red > 100)[[0, -1]]
-        assert red[first:last].min() > 100
+        row = shown[int(0.4 * len(shown)), 2:-2]
+        is_body = row[:, 0] < 215  # SUV 1.25 is a grey of 195
+        first, last = np.flatnonzero(is_body)[[0, -1]]
+        assert is_body[first:last].all()
+        assert last - first > len(row) / 4

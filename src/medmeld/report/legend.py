@@ -1,6 +1,6 @@
 """What the scans are called, and what their greys and colours stand for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,6 +60,16 @@ def palette(source: Source) -> np.ndarray:
 
 def scan_bar(source: Source, name: str) -> Bar:
     return Bar(", ".join(filter(None, (name, source.image.units))), palette(source), ticks(source.window))
+
+
+def is_projected_in_grey(source: Source) -> bool:
+    """A tracer's MIP is in inverted grey, as in nuclear medicine. A signed map needs colours."""
+    return source.image.is_functional and not source.image.is_colour and source.window.scale != "signed"
+
+
+def projection_bar(source: Source, name: str) -> Bar:
+    greys = np.arange(_COLOURS, dtype=np.uint8)[::-1, None].repeat(3, axis=1)
+    return replace(scan_bar(source, name), colours=greys)
 
 
 def two_tone_bar(pair: Pair, fused: Image) -> Bar | None:

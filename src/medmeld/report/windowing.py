@@ -22,7 +22,7 @@ _CT_PRESETS = "soft-tissue", "lung", "bone", "brain"
 _SUV_TOPS = 5, 10, 20  # the linear scales that readers are used to
 _HU_REACH = Window(-1400, 2000)  # takes in every preset
 _REACH_WIDTHS = 2  # of any other scan's window
-_UPTAKE_THRESHOLD_LEVEL = 0.2  # about SUV 1, which leaves resting tissue clear
+_UPTAKE_THRESHOLD_LEVEL = 0.2  # about SUV 1, or a third of the cortex in a brain, which leaves resting tissue clear
 
 
 def scan_settings(source: Source, step: float) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from medmeld.fusion.catalogue import MethodChoice, find_method
 from medmeld.fusion.fuse import prepare
 from medmeld.fusion.method import Fuser, Method, Slab
 from medmeld.report.figure.cuts import Cut
-from medmeld.report.legend import as_bytes, scan_names
+from medmeld.report.legend import as_bytes, is_projected_in_grey, scan_names
 from medmeld.system.threads import thread_map
 
 Kind = Literal["anatomical", "other", "mip", "fused"]
@@ -103,7 +103,8 @@ def _plane(stack: np.ndarray, cut: Cut, is_projected: bool) -> np.ndarray:
 
 def _pictures(source: Source, cuts: Sequence[Cut], *, is_projected: bool = False) -> dict[Cut, np.ndarray]:
     stack = source.stack(source.image.data)
-    return {cut: as_bytes(source.paint(source.levels_of(_plane(stack, cut, is_projected)))) for cut in cuts}
+    paint = (lambda levels: 1 - levels) if is_projected and is_projected_in_grey(source) else source.paint
+    return {cut: as_bytes(paint(source.levels_of(_plane(stack, cut, is_projected)))) for cut in cuts}
 
 
 def _gaps(pair: Pair, cuts: Sequence[Cut], *, is_projected: bool = False) -> dict[Cut, np.ndarray]:

@@ -15,7 +15,7 @@ from medmeld.report.figure.columns import Column
 from medmeld.report.figure.outlines import Contour
 from medmeld.report.figure.panel import NO_DATA
 from medmeld.report.figure.sheet import SMALL_PT, Sheet, fitted, lettering, text_height, text_width
-from medmeld.report.legend import Bar, scan_bar, scan_names, two_tone_bar
+from medmeld.report.legend import Bar, is_projected_in_grey, projection_bar, scan_bar, scan_names, two_tone_bar
 
 # In millimetres.
 _BAR_LENGTHS, _THICKNESS = (24, 38), 2.4
@@ -79,17 +79,25 @@ def _names(pair: Pair, columns: Sequence[Column]) -> list[str]:
 def _bars(pair: Pair, columns: Sequence[Column], names: Sequence[str]) -> Iterator[Bar]:
     """A grey scale without units, as an MRI's is, tells a reader nothing."""
     kinds = {column.kind for column in columns}
-    are_shown = "anatomical" in kinds, bool(kinds & {"other", "mip"} or ("fused" in kinds and pair.other.is_colour))
+    has_grey_mip = "mip" in kinds and is_projected_in_grey(pair.other)
+    plain = {"other"} if has_grey_mip else {"other", "mip"}
+    are_shown = "anatomical" in kinds, bool(kinds & plain or ("fused" in kinds and pair.other.is_colour))
     for source, name, is_shown in zip((pair.anatomical, pair.other), names, are_shown, strict=True):
         image = source.image
         if is_shown and not image.is_colour and (source.colour_map or image.units):
-            # Bare numbers under a PET would be read as SUV.
-            yield scan_bar(source, name + ", a.u." * (image.is_functional and not image.units))
+            yield scan_bar(source, _with_any_units(name, image))
+    if has_grey_mip:
+        yield projection_bar(pair.other, _with_any_units("MIP", pair.other.image))
     fused = (picture for column in columns if column.kind == "fused" for picture in column.pictures.values())
     tinted = next((picture for picture in fused if picture.ndim == 3 and has_only_two_tones(picture)), None)
     if tinted is not None and (bar := two_tone_bar(pair, Image(tinted))):
         own = dict(zip(scan_names(pair), names, strict=True))
         yield replace(bar, ticks=[replace(tick, label=own.get(tick.label, tick.label)) for tick in bar.ticks])
+
+
+def _with_any_units(name: str, image: Image) -> str:
+    """Bare numbers under a PET would be read as SUV."""
+    return name + ", a.u." * (image.is_functional and not image.units)
 
 
 def _words(words: str, room: float, colour: str = "black") -> KeyEntry:

@@ -15,6 +15,7 @@ from medmeld.report.figure.columns import Column
 from medmeld.report.figure.cuts import Cut
 from medmeld.report.figure.outlines import Contour
 from medmeld.report.figure.sheet import HEADING_PT, PICTURE_DPI, Sheet, fitted, text_height
+from medmeld.report.legend import is_projected_in_grey
 
 _ABOVE = {"ha": "center", "va": "bottom"}
 
@@ -72,6 +73,8 @@ def lay_out(
             row.cells, _draw_row(sheet, row, scale, left, top + row.headroom), strict=True
         ):
             panel.draw_picture(axes, cut, column.pictures[cut], column.gaps.get(cut))
+            if column.kind == "mip" and is_projected_in_grey(pair.other):
+                axes.set_facecolor("white")
             for outline in reversed(outlines):
                 if column.kind == "anatomical" or not outline.is_on_anatomy_only:
                     panel.draw_outline(axes, outline.lines[cut, column.kind == "mip"], outline.colour, outline.fill)

@@ -4,7 +4,7 @@ import { ACCENT, stroke } from "./marks.js";
 import { moveTo } from "./navigation.js";
 import { $, settings } from "./page.js";
 import { Projection } from "./projection.js";
-import { colourise } from "./scales.js";
+import { colourise, ticks } from "./scales.js";
 import { onChange, state, update } from "./state.js";
 import { asCanvas, blank, fit, place } from "./tiles.js";
 import { centreOf, views } from "./views.js";
@@ -14,6 +14,7 @@ const DEGREES_PER_MS = 0.045;
 const DEGREES_PER_PIXEL = 0.7;
 const DEGREES_PER_STEP = 10;
 const LEAST_NAMED_SHARE = 0.38; // a side is named if the screen's left points within 68 degrees of it
+const BAR = { inset: 8, width: 6, most: 140, tickPixels: 16 };
 
 const turnTo = (degrees) => update({ angle: ((degrees % 360) + 360) % 360 });
 export const turnBy = (steps) => turnTo(state.angle + steps * DEGREES_PER_STEP);
@@ -26,6 +27,23 @@ function leftLetters(degrees) {
   const radians = (degrees * Math.PI) / 180;
   const letter = (share, pair) => (Math.abs(share) < LEAST_NAMED_SHARE ? "" : pair[+(share < 0)]);
   return letter(Math.cos(radians), "RL") + letter(Math.sin(radians), "AP");
+}
+
+// Inverted grey, as in nuclear medicine. A signed map keeps its colours, since grey has no neutral middle.
+const inGrey = (window) => (window.scale === "signed" ? window : { ...window, map: "inverted grey" });
+
+// The colour bar below the views does not hold for grey, so the projection has its own, at the bottom left.
+function drawBar(context, tile, window) {
+  const length = Math.min(BAR.most, tile.height / 2 - 3 * BAR.inset);
+  if (length < 3 * BAR.tickPixels) return;
+  const bottom = tile.height - BAR.inset;
+  const colours = asCanvas(Uint32Array.from(settings.palettes[window.map]).reverse(), [1, 256]);
+  context.drawImage(colours, BAR.inset, bottom - length, BAR.width, length);
+  Object.assign(context, { font: "10px system-ui", textBaseline: "middle", lineWidth: 0.5 });
+  Object.assign(context, { textAlign: "left", fillStyle: "#555", strokeStyle: "#555" });
+  context.strokeRect(BAR.inset, bottom - length, BAR.width, length);
+  for (const { value, level } of ticks(window, BAR.tickPixels / length))
+    context.fillText(value, BAR.inset + BAR.width + 3, bottom - level * length);
 }
 
 function spinOn(button) {
@@ -62,12 +80,13 @@ export function showMip(tile) {
     $(".name", tile.figure).textContent =
       projected() === state.other ? "MIP" : `${settings.scans[projected()].name} MIP`;
     projection.turnTo(state.angle);
-    picture = asCanvas(
-      colourise(projection.codes, settings.scans[projected()].step, state.windows[projected()]),
-      [columns, rows],
-      picture,
-    );
+    const window = inGrey(state.windows[projected()]);
+    picture = asCanvas(colourise(projection.codes, settings.scans[projected()].step, window), [columns, rows], picture);
+    // Where there is no data, black would pass for the hottest uptake.
+    context.fillStyle = window.scale === "signed" ? "#000" : "#fff";
+    context.fillRect(0, 0, tile.width, tile.height);
     place(context, picture, matrix);
+    if (window.scale !== "signed") drawBar(context, tile, window);
     if (state.crosshair) {
       const column = projection.toColumn(state.angle).transformPoint(centreOf(state.voxel, axial)).x;
       const { x, y } = matrix.transformPoint({ x: column, y: state.voxel[axial.axis] + 0.5 });
