@@ -119,10 +119,10 @@ def test_the_index_puts_doubtful_cases_first_and_then_the_poorest(tmp_path):
     failed = CaseResult(Case("case-failed", "f", tmp_path, tmp_path), error="No.")
     qualities = {"case-unrated": None, "case-good": 0.9, "case-fair": 0.5}
     write_summary(tmp_path, [*map(outcome, qualities, qualities.values()), failed, outcome("case-doubt", 0.6, True)])
-    order = re.findall(r"case-(\w+)", (tmp_path / "index.html").read_text(encoding="utf-8"))
+    order = re.findall(r">case-(\w+)", (tmp_path / "index.html").read_text(encoding="utf-8"))
     assert order == ["doubt", "failed", "unrated", "fair", "good"]
     doubt, _, unrated, *_ = (tmp_path / "index.html").read_text(encoding="utf-8").split("<article")[1:]
-    assert "not checked" in unrated
+    assert "not checked" in unrated and ">doubtful<" in doubt and "within" not in doubt
     assert doubt.index('class="notice"') < doubt.index("<img")
 
 

@@ -54,11 +54,15 @@ def visit(browser):
     def go(path, width=1000, height=720, *, link="", is_phone=False):
         page = browser.new_page(viewport={"width": width, "height": height}, has_touch=is_phone, is_mobile=is_phone)
         page.set_default_timeout(120_000)
+        # A cohort's index also asks for the files in its folder.
+        own = path.parent.as_uri() if path.name == "index.html" else path.as_uri()
         page.on("console", lambda entry: trouble.append(entry.text))
         page.on("pageerror", lambda error: trouble.append(str(error)))
-        page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
+        page.on("request", lambda request: request.url.startswith(own) or trouble.append(request.url))
         page.goto(path.as_uri() + link)
-        page.locator("#viewer[aria-busy=false]").wait_for()
+        while page.locator("#viewer[aria-busy=true]").count() and not trouble:
+            page.wait_for_timeout(20)
+        assert trouble == []
         return page
 
     yield go

@@ -1,4 +1,4 @@
-"""What the report says of a run of the command, and how a cohort's reports are told apart."""
+"""What the report says of a run of the command."""
 
 import json
 
@@ -46,19 +46,3 @@ def test_the_registration_card_gives_the_fit_in_words_and_keeps_the_error_apart_
     facts = dict(zip(*(tab.locator(f"#registration {tag}").all_inner_texts() for tag in ("dt", "dd")), strict=True))
     assert (facts["Error that may remain"], facts["Correction already made"][:7]) == ("up to 3 mm", "41.0 mm")
     assert ("0.63" in tab.inner_text("#registration"), tab.locator("#warning").count()) == (False, 0)
-
-
-def test_a_cohorts_reports_are_named_and_lead_back_but_hold_no_id(command, files, tmp_path, visit):
-    names, output = ("ward-7741", "ward-7742"), tmp_path / "out"
-    (tmp_path / "cohort.csv").write_text(
-        "id,anatomical,other\n" + "".join(f"{name},ct.nii,pet.nii\n" for name in names)
-    )
-    flags = "--register", "none", "--method", "blend", "--workers", 1
-    assert command("batch", tmp_path / "cohort.csv", "-o", output, *flags).status == 0
-    for name in names:
-        tab = visit(output / name / "report.html")
-        assert (tab.title().split(" · ")[:2], tab.inner_text("h1")) == ([name, "PET with CT"], f"{name} · PET with CT")
-        assert (
-            tab.get_by_role("link", name="All cases").evaluate("link => link.href") == (output / "index.html").as_uri()
-        )
-        assert name not in (output / name / "report.html").read_text(encoding="utf-8")

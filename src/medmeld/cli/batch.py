@@ -36,7 +36,8 @@ def batch(
 
     Args:
         cohort: A CSV manifest with the columns id, anatomical and other; or a BIDS folder with anat and pet.
-        output: The folder for the results, summary.csv, index.html and, with regions, measurements.csv.
+        output: The folder for the results, summary.csv, index.html and, with regions, measurements.csv. Put the
+            decisions.json that the index saves there, and they appear in the tables.
         participant_label: Of a BIDS folder, do only these: 01 02, with or without sub-.
         format: The format of fused volumes. Pictures are written as PNG.
         no_reports: Leave out each case's HTML report.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from medmeld.cohort import bids, summary
 from medmeld.cohort.case import DEFAULT_TIMEOUT_MINUTES, Case, CaseResult, Receipt, VolumeFormat
+from medmeld.cohort.decisions import read_decisions
 from medmeld.cohort.executors import run_here, run_on_cluster
 from medmeld.cohort.folder import OutputFolder, digests_under
 from medmeld.cohort.manifest import read_manifest
@@ -39,7 +40,7 @@ def run_batch(
 
     Args:
         cohort: A manifest, or a BIDS folder.
-        output: The folder for the results.
+        output: The folder for the results. Decisions that the index page saved are read from it.
         options: How to read, register and fuse each case.
         participants: The labels of those in a BIDS folder who are to be done. The default is all.
         volume_format: The format of fused volumes.
@@ -71,6 +72,7 @@ def run_batch(
             "A weight, height, dose or time of injection is one patient's. "
             "Give each case its own, in the manifest's columns weight_kg, height_cm, dose_mbq and injected."
         )
+    decisions = read_decisions(folder.path)
     tasks = [make_task(case, options, folder, volume_format, with_reports) for case in cases]
     folder.check_free(
         _SUMMARY, summary.files(is_measured=any(task.options.regions or options.is_parcellated for task in tasks))
@@ -92,7 +94,7 @@ def run_batch(
         # Participants who were done in other runs stay in the tables.
         everyone = (ended.get(case.name) or CaseResult(case, folder.receipt(case.name)) for case in listed)
         done = [result for result in everyone if result.error or result.receipt.record]
-        _publish(folder, _SUMMARY, lambda draft: summary.write_summary(draft, done))
+        _publish(folder, _SUMMARY, lambda draft: summary.write_summary(draft, done, decisions))
     return results
 
 

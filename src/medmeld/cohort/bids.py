@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from medmeld import __version__
 from medmeld.cohort.case import Case
+from medmeld.cohort.decisions import PATTERN
 from medmeld.core.errors import MedmeldError
 from medmeld.system.outputs import beside
 
@@ -137,7 +138,7 @@ def describe_dataset(draft: Path, root: Path, output: Path) -> None:
         "DatasetLinks": {"raw": _link(root.resolve(), output.resolve())},
     }
     _write_json(draft / "dataset_description.json", description)
-    (draft / ".bidsignore").write_text("*.html\n*_preview.png\n*_xfm.*\nsummary.csv\nmeasurements.csv\n")
+    (draft / ".bidsignore").write_text(f"*.html\n*_preview.png\n*_xfm.*\nsummary.csv\nmeasurements.csv\n{PATTERN}\n")
 
 
 def _link(root: Path, output: Path) -> str:

@@ -6,9 +6,10 @@ from typing import Any
 
 from medmeld.cohort.bids import entities_of
 from medmeld.cohort.case import CaseResult
+from medmeld.cohort.decisions import FORMAT_VERSION, Decision, result_key, standing
 from medmeld.system.spreadsheet import write_rows
 
-FILES = _TABLE, INDEX, _MEASUREMENTS = "summary.csv", "index.html", "measurements.csv"
+FILES = _TABLE, _INDEX, _MEASUREMENTS = "summary.csv", "index.html", "measurements.csv"
 
 _COLUMNS = (
     "id",
@@ -35,36 +36,43 @@ _GROUPS = {
 }
 
 
-def write_summary(folder: Path, outcomes: Sequence[CaseResult]) -> None:
-    """Write the files. They depend on the results alone, not on which run made them."""
+def write_summary(folder: Path, outcomes: Sequence[CaseResult], decisions: Sequence[Decision] = ()) -> None:
+    """Write the files. They depend on the results and the decisions alone, not on which run made them."""
     from medmeld.report.templating import write_page
 
-    rows = [_row(outcome) for outcome in outcomes]
+    decided = standing(outcomes, decisions)
+    rows = [_row(outcome) | decision for outcome, decision in zip(outcomes, decided, strict=True)]
     write_rows(folder / _TABLE, rows)
-    if measured := _measurements(outcomes):
+    if measured := _measurements(outcomes, decided):
         write_rows(folder / _MEASUREMENTS, measured)
-    rows.sort(key=lambda row: (-(row["error_mm"] or 0), row["quality"] is None, row["quality"]))
-    write_page(folder / INDEX, "index.html", cases=[row | {"group": _group(row)} for row in rows], groups=_GROUPS)
+    cases = [
+        row | {"group": _group(row), "result": result_key(outcome)} for row, outcome in zip(rows, outcomes, strict=True)
+    ]
+    cases.sort(key=lambda row: (-(row["error_mm"] or 0), row["quality"] is None, row["quality"]))
+    stored = {"format_version": FORMAT_VERSION, "decisions": [each._asdict() for each in decisions]}
+    tables = [_TABLE, *[_MEASUREMENTS] * bool(measured)]
+    write_page(folder / _INDEX, "index.html", cases=cases, groups=_GROUPS, tables=tables, stored=stored)
 
 
 def files(*, is_measured: bool) -> tuple[str, ...]:
     """What `write_summary` writes. There is a table of measurements only if a case has regions."""
-    return FILES if is_measured else (_TABLE, INDEX)
+    return FILES if is_measured else (_TABLE, _INDEX)
 
 
 def _group(row: dict[str, Any]) -> str:
     return "unchecked" if row["status"] == "ok" and row["error_mm"] is None else row["status"]
 
 
-def _measurements(outcomes: Sequence[CaseResult]) -> list[dict[str, Any]]:
+def _measurements(outcomes: Sequence[CaseResult], decided: Sequence[dict[str, str]]) -> list[dict[str, Any]]:
     return [
         {
             "id": outcome.case.id,
             **(entities_of(outcome.case) if outcome.case.bids_root else {}),
             "status": outcome.status,
             **row,
+            **decision,
         }
-        for outcome in outcomes
+        for outcome, decision in zip(outcomes, decided, strict=True)
         for row in outcome.receipt.record.get("measurements", ())
     ]
 

@@ -13,7 +13,6 @@ from medmeld.cohort import bids
 from medmeld.cohort.case import BatchError, Case, CaseResult, Receipt, VolumeFormat
 from medmeld.cohort.folder import OutputFolder, digests_under, file_digest
 from medmeld.cohort.pool import WorkerPool
-from medmeld.cohort.summary import INDEX
 from medmeld.core.errors import MedmeldError
 from medmeld.layers.layer import ANATOMICAL, OTHER, VIA
 from medmeld.measuring.quantities import Quantities
@@ -121,8 +120,7 @@ def _fuse(task: Task, survey: _Survey) -> CaseResult:
     task.folder.check_free(case.name, (name for name in names.values() if Path(name).suffix))
     draft = task.folder.new_draft()
     paths = {role: draft / name for role, name in names.items()}
-    index = "../" * names["preview"].count("/") + INDEX
-    outputs = Outputs(paths["fused"], paths.get("report"), paths["preview"], index=index, is_bids=bool(case.bids_root))
+    outputs = Outputs(paths["fused"], paths.get("report"), paths["preview"], is_bids=bool(case.bids_root))
     with warnings.catch_warnings(record=True, action="default") as raised:
         contents, _ = run(case.anatomical, case.other, outputs, task.options)
     record = make_record(contents)

@@ -1,4 +1,4 @@
-"""Joining the viewer's ES modules into one script, which a single hash in the page's policy can then allow."""
+"""Joining a page's ES modules into one script, which a single hash in the page's policy can then allow."""
 
 import re
 from functools import cache
@@ -11,13 +11,18 @@ _EXPORT = re.compile(r"^export ((?:const|class|function|async function) ([\w$]+)
 
 
 @cache
-def viewer_script() -> str:
-    """Each module in a scope of its own, after those that it imports."""
-    folder = files("medmeld.report").joinpath("script")
-    sources = {file.name: file.read_text(encoding="utf-8") for file in folder.iterdir() if file.name.endswith(".js")}
-    imports = {name: [imported for _, imported in _IMPORT.findall(sources[name])] for name in sorted(sources)}
-    order = TopologicalSorter(imports).static_order()
+def bundle(entry: str) -> str:
+    """A module and all that it imports, each in a scope of its own."""
+    folder, sources, wanted = files("medmeld.report").joinpath("script"), dict[str, str](), [entry]
+    for name in wanted:
+        sources[name] = folder.joinpath(name).read_text(encoding="utf-8")
+        wanted += [each for each in _imports(sources[name]) if each not in wanted]
+    order = TopologicalSorter({name: _imports(source) for name, source in sources.items()}).static_order()
     return "const modules = {};\n" + "".join(_scoped(name, sources[name]) for name in order)
+
+
+def _imports(source: str) -> list[str]:
+    return [name for _, name in _IMPORT.findall(source)]
 
 
 def _scoped(name: str, source: str) -> str:

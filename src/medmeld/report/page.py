@@ -22,11 +22,8 @@ _PAGE_BYTES = 25_000_000  # what a mail server takes
 _SLAB_BYTES = 23_500_000  # leaves room for the script, and for the outlines of most plans
 
 
-def write_report(path: Path, contents: Contents, *, index: str = "") -> None:
-    """Write a page that works offline, and takes from the scans' headers only their modality and units.
-
-    In a cohort, `index` is the relative address of the page that lists the cases.
-    """
+def write_report(path: Path, contents: Contents) -> None:
+    """Write a page that works offline, and takes from the scans' headers only their modality and units."""
     fusion, audit, titles = contents.fusion, contents.audit, titles_of(contents.layers)
     names = list(dict.fromkeys([*((fusion.below, fusion.above) if fusion else ()), *contents.layers]))
     sources, above = [contents.sources[name] for name in names], contents.layers[names[:2][-1]]
@@ -40,7 +37,6 @@ def write_report(path: Path, contents: Contents, *, index: str = "") -> None:
     words = {
         "title": wording.title([source.title for source in sources]),
         "tag": wording.tag(contents.digests),
-        "index": index,
         "registrations": registrations,
         "worst": max(registrations, key=lambda each: each.concern, default=None),
         "left_out": {title_of(name): reason for name, reason in contents.left_out.items()},

@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from medmeld import __version__
-from medmeld.report.bundling import viewer_script
+from medmeld.report.bundling import bundle
 from medmeld.report.disclaimer import DISCLAIMER
 
 
@@ -30,7 +30,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(version=__version__, disclaimer=DISCLAIMER, asset=_asset, viewer_script=viewer_script)
+    environment.globals.update(version=__version__, disclaimer=DISCLAIMER, asset=_asset, script=bundle)
     environment.filters["policy_hash"] = _policy_hash
     return environment
 

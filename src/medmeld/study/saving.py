@@ -63,7 +63,6 @@ class Outputs:
     """What is asked for.
 
     Attributes:
-        index: The address by which a cohort's report leads back to the other cases.
         is_bids: The result is to be a BIDS derivative, which has no name for a table or a stored study.
     """
 
@@ -71,7 +70,6 @@ class Outputs:
     report: Path | None = None
     preview: Path | None = None
     overwrite: bool = False
-    index: str = ""
     is_bids: bool = False
 
     def __post_init__(self) -> None:
@@ -123,7 +121,7 @@ def write_outputs(contents: Contents, outputs: Outputs, inputs: Iterable[Path]) 
         if outputs.report:
             from medmeld.report.page import write_report
 
-            write_report(drafts[outputs.report], contents, index=outputs.index)
+            write_report(drafts[outputs.report], contents)
         if outputs.preview and fusion:
             from medmeld.report.figure.figure import write_preview
 

@@ -23,9 +23,12 @@ export function bindKeys() {
       return () => (views.includes(tile) ? scroll(tile, STEPS[key]) : turnBy(Math.sign(STEPS[key])));
     }
     if (target.matches("input[type=number], input[type=text], select")) return null;
-    if (key === "Escape") return () => update({ enlarged: "", tool: "point" });
+    if (key === "Escape" && (state.enlarged || state.tool !== "point"))
+      return () => update({ enlarged: "", tool: "point" });
     if (key.toLowerCase() === "e") return () => update({ enlarged: state.enlarged ? "" : tile.name });
     const button = $$("[data-key]").find(({ dataset }) => dataset.key.split(" ").includes(key.toUpperCase()));
+    // A cohort's index shows the report in a frame, and has keys of its own.
+    if (!button && parent !== window) parent.postMessage({ medmeldKey: key }, "*");
     return button && (() => button.click());
   }
 

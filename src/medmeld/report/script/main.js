@@ -11,14 +11,12 @@ import { listRulers } from "./rulers.js";
 import { saveSnapshot } from "./snapshot.js";
 import { onChange, state, update } from "./state.js";
 import { arrangeTiles, tiles } from "./tiles.js";
-import { nameCase } from "./title.js";
 import { bindToolbar } from "./toolbar.js";
 import { useTools } from "./tools.js";
 import { views } from "./views.js";
 import { unpackLayers } from "./volumes.js";
 import { bindWindows } from "./windowing.js";
 
-nameCase();
 await unpackLayers();
 
 let arranged = null;
