@@ -45,7 +45,7 @@ def write_summary(folder: Path, outcomes: Sequence[CaseResult], decisions: Seque
     write_rows(folder / _TABLE, rows)
     if measured := _measurements(outcomes, decided):
         write_rows(folder / _MEASUREMENTS, measured)
-    cases = [
+    cases: list[dict[str, Any]] = [
         row | {"group": _group(row), "result": result_key(outcome)} for row, outcome in zip(rows, outcomes, strict=True)
     ]
     cases.sort(key=lambda row: (-(row["error_mm"] or 0), row["quality"] is None, row["quality"]))
