@@ -20,20 +20,23 @@ def info(path: Path, /, *, json: bool = False) -> None:
     """
     from medmeld.core.errors import MedmeldError
     from medmeld.io.discovery import find_scans
+    from medmeld.io.files import UnreadableError
     from medmeld.io.frames import examined
-    from medmeld.io.scan import Rank, foremost
+    from medmeld.io.scan import Rank, Scan, foremost
     from medmeld.regions.reading import holds_regions
 
     path = path.expanduser()
     found = find_scans(path)
-    scans = [scan for scan in found if scan.rank != Rank.REGIONS]
-    first = foremost(scans) if scans else []
+    first = [scan for scan in foremost(found) if scan.rank != Rank.REGIONS]
     default = first[0] if len(first) == 1 else None
     # Other commands look into a folder's archives only if it holds no scan besides.
-    if path.is_dir() and any(path.rglob("*.[zZ][iI][pP]")):
-        known = {file for scan in found for file in scan.files}
-        found += [scan for scan in find_scans(path, in_every_zip=True) if known.isdisjoint(scan.files)]
-        scans = [scan for scan in found if scan.rank != Rank.REGIONS]
+    known = {file for scan in found for file in scan.files}
+    for archive in sorted(set(path.rglob("*.[zZ][iI][pP]")) - known):
+        try:
+            found += find_scans(archive)
+        except UnreadableError as error:
+            found.append(Scan(files=(archive,), label=archive.name, rank=Rank.ACCESSORY, problem=error.cause))
+    scans = [scan for scan in found if scan.rank != Rank.REGIONS]
     # The scan that fuse would take is read in full, which shows damage that its header does not.
     rows = [_describe(examined(scan) if scan is default else scan, path, scan is default) for scan in scans]
     sets = [_describe_regions(scan, path) for scan in found if holds_regions(scan, is_alone=len(found) == 1)]
