@@ -191,3 +191,11 @@ def test_scattered_labels_give_the_same_numbers_in_memory_that_follows_the_voxel
         assert row["coverage"] == pytest.approx(np.mean(np.nonzero(labels == int(row["region"]))[0] < 50))
     save_regions(rows.regions, tmp_path / "a.nii", scan(labels))
     assert np.array_equal(load(tmp_path / "a.nii").data, labels)
+
+
+def test_a_mask_with_its_scans_header_is_still_a_mask(tmp_path):
+    save(scan(), tmp_path / "pet.nii")
+    header = nibabel.load(tmp_path / "pet.nii").header
+    nibabel.Nifti1Image(np.float32(LABELS == 17), AFFINE, header).to_filename(tmp_path / "pet_mask.nii")
+    moved = resample(tmp_path / "pet_mask.nii", scan(affine=AFFINE + np.eye(4, k=3) * 0.3))
+    assert np.array_equal(moved.data, LABELS == 17)

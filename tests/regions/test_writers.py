@@ -157,6 +157,14 @@ def test_a_traced_box_asks_for_its_series_where_nothing_shows_its_pixels(tmp_pat
         measure(Image(scan.data, scan.affine @ np.diag([1.3, 1.3, 1, 1])), path)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_oblong_pixels_which_rt_utils_misplaces_ask_for_their_series(tmp_path):
+    slices = stack(np.zeros(SHAPE, np.int16), PixelSpacing=[0.8, 1.1], **STUDY)
+    scan = load(write(slices, tmp_path / "scan"))
+    with pytest.raises(MedmeldError, match="--like"):
+        measure(replace(scan, source=None), *by_rt_utils(ball(), slices, tmp_path))
+
+
 @pytest.mark.skipif(not shutil.which("plastimatch"), reason="needs plastimatch")
 def test_plastimatchs_outlines_are_not_taken_for_traced_ones(tmp_path):
     scan = load(write(stack(np.zeros(SHAPE, np.int16), PixelSpacing=[1, 1], **STUDY), tmp_path / "scan"))

@@ -1,3 +1,4 @@
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -109,3 +110,15 @@ def test_bad_requests_are_explained():
         resample(Image(np.zeros((4, 4))), volume)
     with pytest.raises(MedmeldError, match="4 x 4"):
         resample(volume, volume, np.eye(3))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_labels_on_a_parallel_grid_are_those_of_one_that_is_all_but_parallel(seed):
+    random = np.random.default_rng(seed)
+    labels = Image(random.integers(1, 9, (7, 8, 9)), np.eye(4), "SEG")
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([random.permutation(np.diag(random.uniform(-1.5, 1.5, 3))), random.uniform(0, 6, 3)])
+    turned = affine + np.pad(np.full((3, 3), 1e-8), (0, 1))
+    with warnings.catch_warnings(action="ignore"):
+        parallel, general = (resample(labels, Image(np.ones((6, 9, 11)), each)) for each in (affine, turned))
+    assert np.array_equal(parallel.data, general.data) and np.array_equal(parallel.coverage, general.coverage)

@@ -26,12 +26,12 @@ _XOR = "CLOSEDPLANAR_XOR"
 _CLOSED = ("CLOSED_PLANAR", _XOR, "INTERPOLATED_PLANAR")
 # Points written to one decimal stay within this of their plane.
 _FLAT_MM = 0.25
-_PARALLEL_COSINE = 0.9999
+_PARALLEL_COSINE = 0.9999  # under a degree
 _FARTHEST_MM = 1e5
 
 
 class _Outlines(NamedTuple):
-    """A region's closed outlines in RAS+ millimetres, with the image that each names.
+    """A region's closed outlines in RAS+ millimetres, with the item of each.
 
     Attributes:
         is_traced: The program that wrote them runs them through the centres of a mask's outermost pixels.
@@ -39,7 +39,7 @@ class _Outlines(NamedTuple):
     """
 
     points: list[np.ndarray]
-    images: list[str]
+    items: list[Header]
     is_xor: bool
     is_traced: bool
     thickness: float
@@ -59,8 +59,11 @@ class _Drawing:
     shape: Contours | Mask
 
     def on(self, canvas: Canvas) -> Shape:
-        points, images, is_xor, is_traced, _ = self.outlines
-        needs_pixel = is_traced and isinstance(self.shape, Contours)
+        points, items, is_xor, is_traced, _ = self.outlines
+        images = list(map(_image_of, items)) if is_traced and canvas.source else []
+        # rt-utils misplaces pixels that are not square, so only their scan can say where those lie.
+        is_oblong = not np.isclose(*np.linalg.norm(self.shape.affine[:3, :2], axis=0), rtol=0.01)
+        needs_pixel = is_traced and (is_oblong or isinstance(self.shape, Contours))
         # Outlines of one or two points show no plane, so the scan's own slices are tried too.
         for normal in (self.planes.normal, canvas.grid.directions[:, 2]) if canvas.source or needs_pixel else ():
             slices = canvas.slices_across(normal, np.concatenate(points))
@@ -71,10 +74,10 @@ class _Drawing:
             if mask and needs_pixel and is_parallel and mask.voxels.shape[2] == len(self.planes.heights):
                 slabs, shift = self.planes.slabs_on(canvas), points[0][0] @ (slices.normal - normal)
                 return replace(mask, slabs=Slabs(slabs.lows + shift, slabs.highs + shift))
-        if needs_pixel and all(len(corners) <= 4 for corners in points):
+        if needs_pixel and (is_oblong or all(len(corners) <= 4 for corners in points)):
             raise MedmeldError(
-                f"The outlines of {self.name!r} run through the centres of voxels, and do not show how large those "
-                "are. Name the scan that they were drawn on with --like (in Python, like=), or first save them on it."
+                f"The outlines of {self.name!r} run through the centres of voxels, and do not show where those "
+                "lie. Name the scan that they were drawn on with --like (in Python, like=), or first save them on it."
             )
         return replace(self.shape, slabs=self.planes.slabs_on(canvas))
 
@@ -139,7 +142,7 @@ def _region(described: Header, items: Sequence[Header], is_traced: bool) -> tupl
         closed, skipped = [], skipped + len(closed)
     outlines = _Outlines(
         [points for points, _ in closed],
-        [contour.within(["ContourImageSequence"]).text("ReferencedSOPInstanceUID") for _, contour in closed],
+        [contour for _, contour in closed],
         any(contour.code("ContourGeometricType") == _XOR for _, contour in closed),
         is_traced,
         abs(closed[0][1].hint("ContourSlabThickness")) if closed else 0.0,
@@ -149,6 +152,10 @@ def _region(described: Header, items: Sequence[Header], is_traced: bool) -> tupl
     return Region.from_file(
         name, None, _colour(items[0]) if items else None, note=note, provenance=provenance
     ), outlines
+
+
+def _image_of(contour: Header) -> str:
+    return contour.within(["ContourImageSequence"]).text("ReferencedSOPInstanceUID")
 
 
 def _colour(item: Header) -> Colour | None:
@@ -173,7 +180,7 @@ def _drawings(regions: Sequence[_Outlines], names: Sequence[str], images: Sequen
     affine[:3, :3] = axes
     heights, members = distinct_planes(np.array([points.mean(axis=0) @ axes[:, 2] for points in everything]))
     planes_of = np.split(members, np.cumsum([len(own.points) for own in regions])[:-1])
-    listed = _listed_slabs(heights, members, [image for own in regions for image in own.images], images)
+    listed = _listed_slabs(heights, members, [item for own in regions for item in own.items], images)
     # The region with the most planes is usually the body, which is drawn on every slice.
     longest = max(map(np.unique, planes_of), key=len)
     flat = [[points @ axes[:, :2] for points in own.points] for own in regions]
@@ -215,15 +222,16 @@ def _pixels(regions: Sequence[_Outlines], flat: Sequence[list[np.ndarray]]) -> l
 
 
 def _listed_slabs(
-    heights: np.ndarray, members: np.ndarray, named: Sequence[str], listed: Sequence[str]
+    heights: np.ndarray, members: np.ndarray, items: Sequence[Header], listed: Sequence[str]
 ) -> Slabs | None:
     """By the series' images, if the file lists more of them than it draws on."""
     places = {image: number for number, image in enumerate(listed)}
-    if len(places) <= len(heights) or not set(named) <= set(places):
+    if len(places) <= len(heights):
         return None
-    numbers = np.empty(len(heights), int)
-    numbers[members] = [places[image] for image in named]
-    return Slabs.by_slice_numbers(heights, numbers)
+    named = [_image_of(items[first]) for first in np.unique(members, return_index=True)[1].tolist()]
+    if not set(named) <= set(places):
+        return None
+    return Slabs.by_slice_numbers(heights, np.array([places[image] for image in named]))
 
 
 def _shown_by_others(heights: np.ndarray, used: np.ndarray, longest: np.ndarray) -> Slabs | None:

@@ -22,15 +22,14 @@ _LEAST_SQUARE_SHARE = 0.02  # of its corners; TotalSegmentator's organs have ove
 
 def pixels_along(outlines: Sequence[np.ndarray], steps: np.ndarray, origins: np.ndarray) -> list[np.ndarray] | None:
     """Each outline as the columns and rows of a grid from its origin; `None` unless they are traced on it."""
-    to_pixels, found = np.linalg.pinv(steps).T, []
-    for points, origin in zip(outlines, np.broadcast_to(origins, (len(outlines), len(steps))), strict=True):
-        places = (points - origin) @ to_pixels
-        pixels = places.round().astype(np.int32)
-        across, down = np.abs(_edges([pixels])).T
-        if np.abs(places - pixels).max() > _ON_CENTRE_PIXELS or ((across > 0) & (down > 0) & (across != down)).any():
-            return None
-        found.append(pixels)
-    return found
+    counts = list(map(len, outlines))
+    starts = np.repeat(np.broadcast_to(origins, (len(counts), len(steps))), counts, axis=0)
+    places = np.einsum("ij,nj->ni", np.linalg.pinv(steps), np.concatenate(outlines) - starts)
+    if not np.abs(places - places.round()).max() <= _ON_CENTRE_PIXELS:
+        return None
+    pixels = np.split(places.round().astype(np.int32), np.cumsum(counts[:-1], dtype=int))
+    across, down = np.abs(_edges(pixels)).T
+    return None if ((across > 0) & (down > 0) & (across != down)).any() else pixels
 
 
 def own_pixel(outlines: Sequence[np.ndarray], *, is_stated: bool) -> np.ndarray | None:
@@ -51,17 +50,17 @@ def own_pixel(outlines: Sequence[np.ndarray], *, is_stated: bool) -> np.ndarray 
 
 
 def on_slices(outlines: Sequence[np.ndarray], slices: Slices, images: Sequence[str], *, is_stated: bool) -> Mask | None:
-    """The mask of outlines in RAS+ millimetres that were traced on these slices, and name their `images`.
+    """The mask of outlines in RAS+ millimetres, if they were traced on these slices. `images` may be empty.
 
     rt-utils 1.2 spaces all slices evenly above the first, and exchanges the two sides of a pixel. The images that its
     outlines name, and their columns and rows, are right all the same.
     """
     places = {uid: level for level, uid in enumerate(slices.uids)}
-    if is_stated and len(places) == len(slices.origins) and all(image in places for image in images):
+    if images and len(places) == len(slices.origins) and all(image in places for image in images):
         levels: np.ndarray | None = np.array([places[image] for image in images])
     else:
         levels = slices.levels(np.array([points[0] for points in outlines]))
-    if levels is None or max(np.ptp(points @ slices.normal) for points in outlines) > 2 * SAME_PLANE_MM:
+    if levels is None:
         return None
     sides = np.linalg.norm(slices.steps, axis=0)
     lowest = slices.origins[0 if np.cross(*slices.steps.T) @ slices.normal > 0 else -1]
@@ -69,7 +68,7 @@ def on_slices(outlines: Sequence[np.ndarray], slices: Slices, images: Sequence[s
     if is_stated and slices.uids:
         readings = [*product((slices.steps * sides[::-1] / sides, slices.steps), [lowest]), *readings]
     pixels = next(filter(None, (pixels_along(outlines, *reading) for reading in readings)), None)
-    if pixels is None:
+    if pixels is None or max(np.ptp(points @ slices.normal) for points in outlines) > 2 * SAME_PLANE_MM:
         return None
     # Under a tilted gantry, each slice starts a little to the side of the one below.
     rise = slices.origins[-1] - slices.origins[0] if len(slices.origins) > 1 else slices.normal
@@ -99,7 +98,16 @@ def filled(pixels: Sequence[np.ndarray], planes: np.ndarray, affine: np.ndarray,
 
 
 def _edges(outlines: Sequence[np.ndarray]) -> np.ndarray:
-    return np.concatenate([np.diff(points, axis=0, append=points[:1]) for points in outlines])
+    points = np.concatenate(outlines)
+    return points[_following(outlines)] - points
+
+
+def _following(outlines: Sequence[np.ndarray]) -> np.ndarray:
+    """For each point of all the outlines, the place of the next on its own."""
+    ends = np.cumsum(list(map(len, outlines)))
+    following = np.arange(1, ends[-1] + 1)
+    following[ends - 1] = np.append(0, ends[:-1])
+    return following
 
 
 def _turns(edges: np.ndarray) -> Iterator[np.ndarray]:
@@ -138,7 +146,7 @@ def _is_plainly_traced(pixels: Sequence[np.ndarray]) -> bool:
     """
     has_many_lines = min(len(np.unique(along)) for along in np.concatenate(pixels).T) >= _LEAST_LINES
     edges = _edges(pixels)
-    before, after = np.sign(edges), np.sign(_edges([np.roll(line, -1, axis=0) for line in pixels]))
+    before, after = np.sign(edges), np.sign(edges[_following(pixels)])
     is_square = (np.abs(before).sum(axis=1) == 1) & (np.abs(before) + np.abs(after) == 1).all(axis=1)
     has_square_corners = is_square.sum() >= _LEAST_SQUARE_SHARE * (before != after).any(axis=1).sum()
     return bool(has_many_lines and has_square_corners and (np.abs(edges) == 1).all(axis=1).any())

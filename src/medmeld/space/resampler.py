@@ -15,6 +15,7 @@ from medmeld.system.threads import thread_map
 
 _PLANES_PER_TASK = 8  # enough work to hide the cost of handing it to a thread
 _MOST_SAMPLES_PER_AXIS = 32  # in one voxel; bounds the time when a header gives an absurd spacing
+_ROUNDING_STEP = 1e-9  # a smaller entry of a matrix is rounding
 _VOXELS_WORTH_A_PROGRESS_BAR = 5e7  # fewer take well under a second
 
 
@@ -109,6 +110,9 @@ def _fill_nearest(
 ) -> None:
     """As `_fill_linear`, by indexing, so that labels of any type and size come through exactly."""
     to_source = to_world.then(Affine(affine).inverse())
+    if isinstance(to_source, Affine) and np.count_nonzero(np.abs(to_source.matrix[:3, :3]) > _ROUNDING_STEP) == 3:
+        _take_nearest(labels, to_source.matrix, background, out, covered)
+        return
 
     def fill(planes: range) -> None:
         for plane in planes:
@@ -120,6 +124,23 @@ def _fill_nearest(
             out[plane], covered[plane] = found.reshape(out.shape[1:]), inside.reshape(out.shape[1:])
 
     _in_slabs(fill, out)
+
+
+def _take_nearest(
+    labels: np.ndarray, to_source: np.ndarray, background: float, out: np.ndarray, covered: np.ndarray
+) -> None:
+    """`_fill_nearest` where the grids are parallel, an axis at a time."""
+    axes = np.abs(to_source[:3, :3]).argmax(axis=0)
+    found = labels.transpose(axes)
+    covered[:] = True
+    for axis, (source, length) in enumerate(zip(axes, out.shape, strict=True)):
+        voxels = np.floor(to_source[source, axis] * np.arange(length) + to_source[source, 3] + 0.5)
+        held = voxels.clip(0, labels.shape[source] - 1)
+        if not np.array_equal(held, np.arange(found.shape[axis])):
+            found = found.take(held.astype(np.intp), axis)
+        np.moveaxis(covered, axis, 0)[held != voxels] = False
+    out[:] = found
+    out[~covered] = background
 
 
 def _in_slabs(fill: Callable[[range], None], out: np.ndarray) -> None:

@@ -104,7 +104,11 @@ def volume_scan(file: File | None, layout: Layout, typed: Dosing = Dosing()) -> 
                 data = np.multiply(data, conversion.factors[frame], dtype=np.float32)
             image = Image(data, layout.affine, meaning.modality, meaning.units, meaning.notes, meaning.inverted, header)
             image = without_padding(replace(image, inference=meaning.inference), meaning.missing)
-            is_called_labels = layout.is_labels or (is_named_as_labels(name) and not (meaning.modality or is_known))
+            # A mask is often saved with a copy of its scan's header or sidecar.
+            is_a_scan = bool(meaning.modality or is_known)
+            is_called_labels = layout.is_labels or (
+                is_named_as_labels(name) and (not is_a_scan or looks_like_labels(data))
+            )
             if is_called_labels and not layout.colour and whole_numbers(data) is not None:
                 image = replace(image, modality=LABELS, units="", notes=(), inference=Inference())
             elif not is_known:
