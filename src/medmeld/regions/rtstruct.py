@@ -62,7 +62,8 @@ class _Drawing:
         points, items, is_xor, is_traced, _ = self.outlines
         images = list(map(_image_of, items)) if is_traced and canvas.source else []
         # rt-utils misplaces pixels that are not square, so only their scan can say where those lie.
-        is_oblong = not np.isclose(*np.linalg.norm(self.shape.affine[:3, :2], axis=0), rtol=0.01)
+        width, height = np.linalg.norm(self.shape.affine[:3, :2], axis=0)
+        is_oblong = not np.isclose(width, height, rtol=0.01)
         needs_pixel = is_traced and (is_oblong or isinstance(self.shape, Contours))
         # Outlines of one or two points show no plane, so the scan's own slices are tried too.
         for normal in (self.planes.normal, canvas.grid.directions[:, 2]) if canvas.source or needs_pixel else ():
