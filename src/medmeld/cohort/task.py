@@ -97,10 +97,8 @@ def _destinations(task: Task, is_volume: bool) -> dict[str, str]:
     case, options = task.case, task.options
     if case.bids_root:
         names = bids.derivative_names(case, case.bids_root, has_own_template=bool(options.template))
-        unasked = set(chain(*EXTRAS.values())) - set(
-            extras_of(True, options.is_parcellated, Quantities(fwhm_mm=options.fwhm))
-        )
-        names = {role: name for role, name in names.items() if role not in unasked}
+        asked = extras_of(True, options.is_parcellated, Quantities(fwhm_mm=options.fwhm))
+        names = {role: name for role, name in names.items() if role in asked or role not in chain(*EXTRAS.values())}
     else:
         files = {"fused": "fused.png", "report": "report.html", "preview": "preview.png"}
         if is_volume:

@@ -28,7 +28,7 @@ from medmeld.tissue.morphology import distance_to
 _DEVIATIONS_PER_FWHM = math.sqrt(8 * math.log(2))
 _CELLS_PER_FWHM = 2.5  # regions are drawn in cells at least this fine, as long as they can be afforded
 _MOST_CELLS = 30_000_000  # about 400 MB
-_MOST_COMPARTMENTS = 2000  # twice the finest atlas in use; solving takes their number cubed
+_MOST_COMPARTMENTS = 2000  # the time to solve for them grows with the cube of their number
 _REACH_DEVIATIONS = 3.5
 _MARGIN_FWHM = 2.5  # around the regions: the voxels that are fitted, and what they see in turn
 _POINTS_PER_SIDE = 8  # of the box, to follow it through a deformation
@@ -67,14 +67,10 @@ class TransferMatrix:
         cells = _cells(as_drawn, fwhm_mm)
         compartments, self._members = _compartments(as_drawn.patches(cells), cells.shape)
         kernels = [_gaussian(deviation_mm / step) for step in cells.spacing]
-        self._voxels, positions = _voxels_near(
-            compartments > 0, kernels, scan.geometry, Affine(cells.affine).then(regions.transform)
-        )
-        _add_surroundings(
-            compartments,
-            cells,
-            anatomy and resample_onto(anatomy, cells, regions.transform.then(to_anatomy), order=range(3)),
-        )
+        from_cells = Affine(cells.affine).then(regions.transform)
+        self._voxels, positions = _voxels_near(compartments > 0, kernels, scan.geometry, from_cells)
+        on_cells = anatomy and resample_onto(anatomy, cells, regions.transform.then(to_anatomy), order=range(3))
+        _add_surroundings(compartments, cells, on_cells)
         self._sizes = np.bincount(compartments.ravel())[1:] * cells.voxel_volume / scan.geometry.voxel_volume
         self._shares = _shares(compartments, kernels, positions)
 

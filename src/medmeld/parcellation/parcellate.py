@@ -27,7 +27,7 @@ from medmeld.space.transforms import IDENTITY, Transform
 from medmeld.system.spreadsheet import write_csv
 
 _LEAST_LIKENESS = 0.5  # whole T1s reach 0.75 or more, and other contrasts and other anatomy 0.3 at most
-_WHOLE_BRAIN = 0.98
+_WHOLE_BRAIN = 0.98  # a scan that holds less has lost more than the tip of the brainstem
 _FINEST_VOXEL_MM = 1.0  # finer scans are labelled in blocks of about this size, which bounds time and memory
 _MARGIN_MM = 8.0  # around the template's brain, for what its sample and its borders miss
 
@@ -88,7 +88,7 @@ def fit_atlas(t1: Image, template: ScanSource | None = None, atlas: RegionSource
     """As `parcellate`, keeping the transform."""
     if not t1.is_volume or t1.is_colour or min(t1.shape) < 2:
         raise MedmeldError("Only a volume of values can be parcellated. Give the T1 itself, with all its slices.")
-    if t1.modality not in ("", "MR"):
+    if t1.modality == "CT" or t1.is_functional or t1.is_labels:
         raise MedmeldError(f"A brain's regions are found in a T1 MRI, but this scan's modality is {t1.modality}.")
     loaded = load_atlas(template, atlas)
     head = shrink(scalar_volume(t1), _FINEST_VOXEL_MM)

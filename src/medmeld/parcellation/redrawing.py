@@ -16,7 +16,7 @@ from medmeld.tissue.fit import USUAL_SHARES
 from medmeld.tissue.hmrf import TissueModel
 from medmeld.tissue.morphology import dilate, erode, largest_part
 
-_FOLDED_MM, _COMPACT_MM = 2.5, 1.5  # the deviation of a border from where the atlas puts it
+_FOLDED_MM, _COMPACT_MM = 2.5, 1.5
 _REACH_DEVIATIONS = 3
 _LEAST_PRIOR = 1e-4
 _NUCLEUS_WEIGHT = 0.6  # a nucleus that fades into white matter is drawn small, which keeps its uptake pure
@@ -33,21 +33,27 @@ class Tissue(NamedTuple):
 
     Attributes:
         brightness: Its usual intensity, where white matter's is 1. Only a picture of the atlas is painted with it.
+        deviation_mm: Of its border, from where the atlas puts it.
+        weight: Of its prior.
+        share_of_grey: Its intensity over grey matter's, where the atlas has no voxels that surely are this tissue.
     """
 
     labels: tuple[int, ...]
     brightness: float
     deviation_mm: float = _COMPACT_MM
     weight: float = 1.0
+    share_of_grey: float | None = None
 
 
-VENTRICLES = Tissue((*both("Lateral-Ventricle", "Inf-Lat-Vent", "choroid-plexus"), 14, 15, 24, 72), 0.25)
-WHITE_MATTER = Tissue((*both("Cerebral-White-Matter"), 77, *range(251, 256)), 1.0, _FOLDED_MM)
-CEREBRAL_CORTEX = Tissue(CORTEX, 0.68, _FOLDED_MM)
+VENTRICLES = Tissue(
+    (*both("Lateral-Ventricle", "Inf-Lat-Vent", "choroid-plexus"), 14, 15, 24, 72),
+    0.25,
+    share_of_grey=_VENTRICLE_SHARE_OF_GREY,
+)
 TISSUES = (
     VENTRICLES,
-    WHITE_MATTER,
-    CEREBRAL_CORTEX,
+    Tissue((*both("Cerebral-White-Matter"), 77, *range(251, 256)), 1.0, _FOLDED_MM),
+    Tissue(CORTEX, 0.68, _FOLDED_MM, share_of_grey=1.0),
     Tissue(CEREBELLAR_GREY, 0.7),
     Tissue(both("Cerebellum-White-Matter"), 1.0),
     Tissue((BRAINSTEM, PONS, *both("VentralDC")), 0.92),
@@ -70,6 +76,7 @@ def redrawn(carried: np.ndarray, brain: np.ndarray, head: Image) -> np.ndarray:
     def cost(intensities: np.ndarray, mean: float) -> np.ndarray:
         return np.square((intensities - np.float32(mean)) / np.float32(_DEVIATION * (white - grey))) / 2
 
+    # What is not brain is as dark as fluid and bone, or as bright as fat.
     fluid = _FLUID_SHARE_OF_GREY * grey
     outside = np.log(np.maximum(gaussian(carried == 0, _FOLDED_MM / spacing), _LEAST_PRIOR))
     fat = white + _FAT_STEPS * (white - grey)
@@ -81,14 +88,14 @@ def redrawn(carried: np.ndarray, brain: np.ndarray, head: Image) -> np.ndarray:
         if not len(sites):
             continue
         prior, seen = prior.take(sites), values.take(sites)
-        # A high power of the prior leaves the voxels that surely are this tissue, and cortex has none of those.
-        mean = {VENTRICLES: _VENTRICLE_SHARE_OF_GREY * grey, CEREBRAL_CORTEX: grey}.get(tissue) or np.average(
-            seen, weights=prior**4
-        )
-        score = np.log(tissue.weight * prior) - cost(np.maximum(seen, mean) if tissue == VENTRICLES else seen, mean)
+        # A high power of the prior leaves the voxels that surely are this tissue.
+        mean = grey * tissue.share_of_grey if tissue.share_of_grey else np.average(seen, weights=prior**4)
+        seen = np.maximum(seen, mean) if tissue is VENTRICLES else seen  # No voxel is too dark for fluid.
+        score = np.log(tissue.weight * prior) - cost(seen, mean)
         wins = score > best.take(sites)
         best.put(sites[wins], score[wins])
         labels.put(sites[wins], likeliest.take(sites[wins]))
+    # Outside the atlas, only what is solid and joined to the brain belongs to it.
     solid = dilate(erode(labels > 0, _DURA_MM, head.spacing), _DURA_MM, head.spacing)
     labels *= largest_part(solid | (labels > 0) & (carried > 0), by_corners=True)
     return np.where(np.isin(carried, [0, *KNOWN_LABELS]), labels, carried)
