@@ -199,3 +199,12 @@ def test_a_mask_with_its_scans_header_is_still_a_mask(tmp_path):
     nibabel.Nifti1Image(np.float32(LABELS == 17), AFFINE, header).to_filename(tmp_path / "pet_mask.nii")
     moved = resample(tmp_path / "pet_mask.nii", scan(affine=AFFINE + np.eye(4, k=3) * 0.3))
     assert np.array_equal(moved.data, LABELS == 17)
+
+
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize(("dtype", "start", "step"), [("f4", 0, 1), ("i2", -8, 2), ("f8", 100, -3)])
+def test_a_map_of_coordinates_is_interpolated(axis, dtype, start, step):
+    ramp, affine = (start + step * np.indices(LABELS.shape)[axis]).astype(dtype), AFFINE.copy()
+    affine[:3, 3] = AFFINE[:3, :3] @ np.full(3, 0.3)
+    moved = resample(Image(ramp, AFFINE), scan(affine=affine))
+    assert moved.data[:-1, :-1, :-1] == pytest.approx(ramp[:-1, :-1, :-1] + 0.3 * step, abs=1e-3)

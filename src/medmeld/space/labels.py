@@ -13,6 +13,7 @@ _FEW_LABELS = 32  # distinct values: no scan has so few
 # The share of voxels whose next neighbour holds another value than theirs or 0. Noise makes it over nine tenths in a
 # scan, or a half if each voxel was doubled; an atlas of a thousand parcels at 2 mm has about a quarter.
 _MOST_LABELS_CONTACT, _LEAST_SCANS_CONTACT = 0.4, 0.6
+_LEAST_STEADY_SHARE = 0.75  # of a ramp's voxels; the rest are at its ends
 _MOST_SAMPLED_VOXELS = 2_000_000  # so that the look takes milliseconds
 _ROUNDING = 0.02  # what a slope in 16 bits leaves of whole numbers up to 2,500
 _MOST_NAMES_LISTED = 30
@@ -21,6 +22,7 @@ _MOST_NAMES_LISTED = 30
 class Texture(Enum):
     LABELS = auto()
     UNCLEAR = auto()
+    RAMP = auto()
     SCAN = auto()
 
 
@@ -55,14 +57,25 @@ def texture_of(data: np.ndarray) -> Texture:
         return Texture.SCAN
     inside = sample != 0
     values = sample[inside]
+    neighbours = [each[inside] for each in (np.roll(sample, 1, 0), np.roll(sample, 1, 1), below)]
+    if any(_rises_steadily(values, each) for each in neighbours):
+        return Texture.RAMP
     if len(np.unique(values[:: 1 + 10 * len(values) // _MOST_SAMPLED_VOXELS])) <= _FEW_LABELS:
         return Texture.LABELS
-    neighbours = (each[inside] for each in (np.roll(sample, 1, 0), np.roll(sample, 1, 1), below))
     # Thick slices part labels along one axis, and repeated ones join a scan's voxels along one.
     contact = np.median([np.mean((each != values) & (each != 0)) for each in neighbours])
     if contact < _MOST_LABELS_CONTACT:
         return Texture.LABELS
     return Texture.UNCLEAR if contact < _LEAST_SCANS_CONTACT else Texture.SCAN
+
+
+def _rises_steadily(values: np.ndarray, neighbours: np.ndarray) -> bool:
+    """Whether nearly every voxel is the same step from the next, as in a map of coordinates or of distances."""
+    is_step = (neighbours != 0) & (neighbours != values)
+    if np.mean(is_step) < _LEAST_STEADY_SHARE:
+        return False
+    steps = np.abs(values[is_step].astype(float) - neighbours[is_step])
+    return bool(np.mean(steps == np.median(steps)) > _LEAST_STEADY_SHARE)
 
 
 def whole_numbers(data: np.ndarray) -> np.ndarray | None:
