@@ -1,6 +1,6 @@
 """meld's figures in the manual: `python -m benchmarks.meld [WEIGHTS.onnx]`.
 
-Real tumours and the atlas's test split are scored by the judges that scored the published networks.
+Real tumours, real heads and the atlas's test split are scored by the judges that scored its peers.
 """
 
 import sys
@@ -16,6 +16,15 @@ def judge_tumours(**choice):
     for task, options in [*((task, {}) for task in judge.TASKS), (("mri", "ct"), {"grey": True})]:
         fuse = judge.medmeld_method(**choice, **options)
         print(task, options, judge.judge(fuse, SHARED / "data/tumours", task), flush=True)
+
+
+def judge_brains(**choice):
+    judge = shared_module("brains")
+
+    def fuse(t1, tracer, name):
+        return medmeld.fuse(judge.image(t1, "MR"), judge.image(tracer, judge.TRACERS[name].modality), **choice).data
+
+    print(judge.show(fuse, SHARED / "data/brains"), flush=True)
 
 
 def judge_atlas(**choice):
@@ -37,5 +46,5 @@ def audit_heads(**choice):
 
 
 if __name__ == "__main__":
-    for measure in (judge_tumours, judge_atlas, audit_heads):
+    for measure in (judge_tumours, judge_brains, judge_atlas, audit_heads):
         measure(weights=sys.argv[1] if sys.argv[1:] else None)
