@@ -16,6 +16,7 @@ nav:
   - Studies: study.md
   - Methods:
       - meld, the default: meld.md
+      - A tracer's colours: colours.md
       - NSST-PCNN and the classical methods: methods.md
       - Tissue labels and the papers' networks: networks.md
       - Metrics and the lesion audit: metrics.md
