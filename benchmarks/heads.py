@@ -20,7 +20,7 @@ from medmeld.core.blocks import block_mean
 from medmeld.core.body import find_body
 
 HEADS = ("head-*/*.nii.gz", "brain-tracer-templates/*", "brain-pet-mri-simulated/*", "cerebra/t1*", "tissue-*/t1*")
-OTHERS = ("../tumours/*/[cmp]*.nii.gz", "thigh-pet-mri/*", "body-pet-ct/*.zip", "spect-lu177/scan1.zip")
+OTHERS = ("../tumours/*/[cmp]*.nii.gz", "thigh-pet-mri/*.zip", "body-pet-ct/*.zip", "spect-lu177/scan1.zip")
 
 
 def upright(scan):
