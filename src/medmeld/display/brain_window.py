@@ -11,15 +11,16 @@ _BRAIN_SHARES = (0.5, 2.0)  # of the bulk's uptake: the scalp lies below, and a 
 _CORTEX_QUANTILE = 0.9  # of the brain
 _DEEP_MM = 50  # from the middle of the head, which takes in the striata and no skull
 _LEAST_DEEP_SHARE = 0.35  # of the bulk's uptake, in the upper quartile of the deep brain
-_TWIN_WITHIN_MM = 15  # of the mirrored place, as a head may lie askew
-_LEAST_TWIN_SHARE = 0.4  # of the hotter striatum: Parkinson's disease takes one side first
-_MOST_MIDLINE_SHARE = 0.7  # of the cooler one; a tumour across the midline has no such dip
+_LEAST_STRIATAL = 1.9  # times the cortex's uptake, which the deep nuclei do not reach with FDG
+_LEAST_TWIN_SHARE = 1 / 3  # of the hotter striatum: Parkinson's disease takes one side first
+_STEP_MM = 4  # of the profile from left to right
+_MOST_MIDLINE_SHARE = 0.87  # of the cooler striatum; a tumour across the midline has no such dip
 
 
 def brain_window(tracer: Image, centre: np.ndarray) -> Window | None:
     """A linear scale from zero, with room above the brain's own range. `None` if the tracer stays out of the brain.
 
-    `centre` is the middle of the head. The scale follows the cortex, or the striata if they would run off it.
+    `centre` is the middle of the head. The scale follows the cortex, or the striata if they would run far off it.
     """
     values, grid = in_cells(tracer)
     bulk = bulk_value(values, grid)
@@ -31,16 +32,20 @@ def brain_window(tracer: Image, centre: np.ndarray) -> Window | None:
     low, high = (share * bulk for share in _BRAIN_SHARES)
     cortex = np.quantile(values[(values > low) & (values < high)], _CORTEX_QUANTILE)
     peak = values[is_deep].max(initial=0)
-    if peak > BRAIN_TOP * cortex and _twin_of_peak(values[is_deep], points[is_deep]) > BRAIN_LESION * cortex:
+    least_twin = max(BRAIN_LESION * cortex, _LEAST_TWIN_SHARE * peak)
+    if peak > _LEAST_STRIATAL * cortex and _twin_of_peak(values[is_deep], points[is_deep, 0]) > least_twin:
         return Window(0, float(f"{BRAIN_TOP * peak / BRAIN_RED:.3g}"))
     return Window(0, float(f"{BRAIN_TOP * cortex:.3g}"))
 
 
-def _twin_of_peak(values: np.ndarray, points: np.ndarray) -> float:
-    """The uptake of a separate spot that mirrors the hottest, as a striatum has and a tumour has not; or else 0."""
-    peak = values.argmax()
-    is_opposite = np.linalg.norm(points - points[peak] * [-1, 1, 1], axis=1) < _TWIN_WITHIN_MM
-    twin = np.where(is_opposite, values, 0).argmax()
-    between = np.linalg.norm(points - (points[peak] + points[twin]) / 2, axis=1).argmin()
-    is_apart = values[between] < _MOST_MIDLINE_SHARE * values[twin]
-    return float(values[twin]) if is_apart and values[twin] > _LEAST_TWIN_SHARE * values[peak] else 0.0
+def _twin_of_peak(values: np.ndarray, sideways: np.ndarray) -> float:
+    """The uptake of a separate spot across the midline from the hottest, as a striatum has and a tumour has not; or 0.
+
+    `sideways` is each value's distance to the right of the midline.
+    """
+    places, bins = np.unique(np.floor(sideways / _STEP_MM), return_inverse=True)
+    profile = np.zeros(len(places))
+    np.maximum.at(profile, bins, values)
+    left, right = (np.where(side, profile, 0).argmax() for side in (places < 0, places >= 0))
+    twin = min(profile[left], profile[right])
+    return float(twin) if profile[left : right + 1].min(initial=twin) < _MOST_MIDLINE_SHARE * twin else 0.0
