@@ -7,6 +7,7 @@ STAGES = ["core", "system", "space", "io", "regions", "registration", "phantom",
 STAGES += [
     "parcellation",
     "measuring",
+    "comparing",
     "multiscale",
     "fusion",
     "quality",

@@ -17,6 +17,7 @@ from .registration.register import register as register
 from .registration.resample import resample as resample
 from .report.figure.figure import figure as figure
 from .space.transforms import Transform as Transform
+from .study.compare import compare as compare
 from .study.gathering import gather as gather
 from .study.measure import measure as measure
 from .study.study import Study as Study

@@ -23,8 +23,8 @@ from medmeld.phantom import make_phantom
 def test_only_a_tracer_has_a_peak_and_a_metabolic_volume(modality, units, threshold, keys):
     scan = Image(np.full((9, 9, 9), 200, np.float32), np.eye(4), modality, units)
     (row,) = rows = measure(scan, Image(scan.data > 0, scan.affine), threshold=threshold)
-    assert {key for key in VALUE_KEYS if row[key] is not None} == keys
-    assert len(numbers(rows)[0]) == 1 + len(keys)
+    assert {key for key in VALUE_KEYS if row[key] is not None} == keys | {"sd", "min"}
+    assert len(numbers(rows)[0]) == 1 + len(keys | {"sd", "min"})
 
 
 def test_a_curve_follows_the_patient(tmp_path):

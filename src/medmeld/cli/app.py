@@ -25,6 +25,7 @@ _COMMANDS = {
     "figure": "Draw two scans and their fusion for a paper.",
     "resample": "Bring a scan or a label map onto another scan's grid.",
     "measure": "Measure a scan's volume and uptake in regions.",
+    "compare": "Find what changed between two PETs or SPECTs.",
     "info": "List the scans and regions found at a path.",
     "methods": "List the fusion methods.",
     "evaluate": "Measure a fused image against its sources.",
@@ -33,7 +34,7 @@ _COMMANDS = {
     "segment": "Label CSF, grey matter and white matter in a brain MRI.",
     "train": "Train a network on your own scans.",
     "benchmark": "Compare methods over a folder of pairs.",
-    "batch": "Fuse a whole cohort.",
+    "batch": "Fuse a whole cohort, or compare its visits.",
 }
 
 app = App(

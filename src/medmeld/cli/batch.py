@@ -22,6 +22,7 @@ def batch(
     participant_label: Annotated[
         list[str] | None, Parameter(consume_multiple=True, alias="--participant_label")
     ] = None,
+    compare: bool = False,
     format: VolumeFormat = "nii.gz",
     no_reports: bool = False,
     workers: Annotated[int | None, _POSITIVE] = None,
@@ -32,13 +33,15 @@ def batch(
     overwrite: bool = False,
     options: Options = RunOptions(),
 ) -> int:
-    """Fuse a whole cohort. Run it again to go on, or to redo what has changed.
+    """Fuse a whole cohort, or compare its visits. Run it again to go on, or to redo what has changed.
 
     Args:
         cohort: A CSV manifest with the columns id, anatomical and other; or a BIDS folder with anat and pet.
+            A manifest with the columns id, before and after lists visits to compare.
         output: The folder for the results, summary.csv, index.html and, with regions, measurements.csv. Put the
             decisions.json that the index saves there, and they appear in the tables.
         participant_label: Of a BIDS folder, do only these: 01 02, with or without sub-.
+        compare: Of a BIDS folder, compare each later session's PET with the first, instead of fusing them.
         format: The format of fused volumes. Pictures are written as PNG.
         no_reports: Leave out each case's HTML report.
         workers: How many cases may run at once. The default is one for each core.
@@ -56,6 +59,7 @@ def batch(
         output,
         options,
         participants=participant_label or (),
+        compare=compare,
         volume_format=format,
         with_reports=not no_reports,
         workers=workers,
@@ -67,16 +71,24 @@ def batch(
         on_result=_announce,
     )
     counts = Counter(map(_what_happened, case_results))
-    message(", ".join(f"{counts[word]} {word}" for word in ("fused", "already finished", "failed")) + ".")
+    message(
+        ", ".join(f"{counts[word]} {word}" for word in (_verb(case_results[0]), "already finished", "failed")) + "."
+    )
     if doubtful := sum(case_result.status == "doubtful" for case_result in case_results):
         message(f"Doubtful alignments: {doubtful}. Check them by eye; they come first in the index.")
-    for name in files(is_measured=any("measurements" in case_result.receipt.record for case_result in case_results)):
+    records = [case_result.receipt.record for case_result in case_results]
+    is_measured, is_compared = (any(each.get(key) for each in records) for key in ("measurements", "changes"))
+    for name in files(is_measured=is_measured, is_compared=is_compared):
         result(output / name)
     return 1 if counts["failed"] else 0
 
 
+def _verb(case_result: CaseResult) -> str:
+    return "compared" if case_result.case.visits else "fused"
+
+
 def _what_happened(case_result: CaseResult) -> str:
-    return "failed" if case_result.error else "fused" if case_result.draft else "already finished"
+    return "failed" if case_result.error else _verb(case_result) if case_result.draft else "already finished"
 
 
 def _announce(case_result: CaseResult, done: int, total: int) -> None:

@@ -10,7 +10,7 @@ from medmeld.cli.options import DosingFlags
 from medmeld.core.choices import RegistrationMode
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
-from medmeld.study.options import ALIGNING, READING, SUV
+from medmeld.study.options import ALIGNING, READING, SUV, excluded_file
 
 
 def measure(
@@ -26,6 +26,10 @@ def measure(
     fwhm: float | None = None,
     parcellate: bool = False,
     at: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
+    sphere: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    sphere_mm: float = 30,
+    total: bool = False,
+    exclude: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
     save_regions: Path | None = None,
     save_corrected: Path | None = None,
     template: Path | None = None,
@@ -64,6 +68,11 @@ def measure(
         atlas: Parcellate with these labels, which lie on the template.
         save_corrected: With --fwhm, also write the corrected scan, on the grid of --like.
         at: A point to grow a region from, in RAS millimetres: 12,-3,40 or R12,P3,S40. May be given several times.
+        sphere: The centre of a reference sphere, such as PERCIST takes in the liver. Its row is called Sphere.
+        sphere_mm: The sphere's diameter.
+        total: Add a row for all the grown spots together. With a --threshold that is a value, it is the tumour burden.
+        exclude: Leave this out of the total, which it implies: a spot's name, a point on a spot, a file of regions,
+            or one region of a file, as organs.dcm:bladder. May be given several times.
         save_regions: Also write the regions on the scan's grid: .seg.nrrd, .nii.gz, or no suffix for DICOM.
         register: How to align the scan with --like, as in fuse.
         via: The CT that was taken with the PET or SPECT, to register in its place.
@@ -95,7 +104,9 @@ def measure(
     if save_corrected:
         check_format(save_corrected, is_volume=True)
     for path in (*filter(None, [output, save_corrected]), *(saving.region_files(save_regions) if save_regions else ())):
-        inputs = [scan, like, via, transform, template, atlas, *(files_of(find_regions(regions)) if regions else ())]
+        drawings = filter(None, [regions, *(file[0] for file in map(excluded_file, exclude or ()) if file)])
+        inputs = [scan, like, via, transform, template, atlas]
+        inputs += [file for each in drawings for file in files_of(find_regions(each))]
         check_output(path, overwrite=overwrite, inputs=filter(None, inputs))
     rows = measure_scan(
         scan,
@@ -108,6 +119,10 @@ def measure(
         template=template,
         atlas=atlas,
         at=at or (),
+        sphere=sphere,
+        sphere_mm=sphere_mm,
+        total=total,
+        exclude=exclude or (),
         via=via,
         register=register,
         transform=transform,

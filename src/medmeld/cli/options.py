@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from medmeld.core.dosing import Dosing
-from medmeld.study.options import SUV, FusionOptions, InputOptions, RunOptions
+from medmeld.study.options import SUV, FusionOptions, InputOptions, RunOptions, VisitOptions
 
 # A CT window starts with a minus sign.
 _FLAGS = Parameter(name="*", allow_leading_hyphen=True)
@@ -15,4 +15,5 @@ DosingFlags = Annotated[Dosing, Parameter(name="*")]
 Inputs = Annotated[InputOptions, _FLAGS]
 Fusing = Annotated[FusionOptions, _FLAGS]
 Options = Annotated[RunOptions, _FLAGS]
+Visits = Annotated[VisitOptions, _FLAGS]
 WindowText = Annotated[str | None, Parameter(allow_leading_hyphen=True)]

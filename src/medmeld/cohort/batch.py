@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from medmeld.cohort import bids, summary
+from medmeld.cohort import bids, summary, visits
 from medmeld.cohort.case import DEFAULT_TIMEOUT_MINUTES, Case, CaseResult, Receipt, VolumeFormat
 from medmeld.cohort.decisions import read_decisions
 from medmeld.cohort.executors import run_here, run_on_cluster
@@ -26,6 +26,7 @@ def run_batch(
     options: RunOptions = RunOptions(),
     *,
     participants: Sequence[str] = (),
+    compare: bool = False,
     volume_format: VolumeFormat = "nii.gz",
     with_reports: bool = True,
     workers: int | None = None,
@@ -36,13 +37,14 @@ def run_batch(
     overwrite: bool = False,
     on_result: Callable[[CaseResult, int, int], None] = lambda result, done, total: None,
 ) -> list[CaseResult]:
-    """Fuse every case that is not yet finished, and write a summary and an index page.
+    """Fuse or compare every case that is not yet finished, and write a summary and an index page.
 
     Args:
         cohort: A manifest, or a BIDS folder.
         output: The folder for the results. Decisions that the index page saved are read from it.
         options: How to read, register and fuse each case.
         participants: The labels of those in a BIDS folder who are to be done. The default is all.
+        compare: Compare the sessions of a BIDS folder. A manifest says so by its columns.
         volume_format: The format of fused volumes.
         with_reports: Write each case's HTML report.
         workers: How many cases may run at once on this machine. The default is one for each core.
@@ -65,6 +67,13 @@ def run_batch(
         raise MedmeldError("--participant-label chooses from a BIDS folder. Take the others out of the manifest.")
     listed = bids.read_bids(cohort) if is_bids else read_manifest(cohort)
     cases = bids.of_participants(listed, participants) if participants else listed
+    if compare and is_bids:
+        listed, cases, is_bids = visits.visits_in(listed), visits.visits_in(cases), False
+    is_compared = bool(cases[0].visits)
+    if compare and not is_compared:
+        raise MedmeldError(f"{cohort} lists no visits to compare. Give it the columns id, before and after.")
+    if is_compared and volume_format != "nii.gz":
+        raise MedmeldError("A batch of visits writes its differences as NIfTI. Leave out --format.")
     folder = OutputFolder(output.absolute(), overwrite)
     _check_apart(folder.path, cohort, cases)
     if len(cases) > 1 and options.dosing.known.keys() - {"half_life_s", "sex"}:
@@ -74,9 +83,8 @@ def run_batch(
         )
     decisions = read_decisions(folder.path)
     tasks = [make_task(case, options, folder, volume_format, with_reports) for case in cases]
-    folder.check_free(
-        _SUMMARY, summary.files(is_measured=any(task.options.regions or options.is_parcellated for task in tasks))
-    )
+    is_measured = any(task.options.regions or options.is_parcellated for task in tasks) and not is_compared
+    folder.check_free(_SUMMARY, summary.files(is_measured=is_measured, is_compared=is_compared))
     arriving = (
         run_on_cluster(tasks, scheduler, threads, memory, 60 * timeout_minutes)
         if scheduler
@@ -87,7 +95,7 @@ def run_batch(
     with folder.held(), closing(arriving):
         if is_bids:
             _publish(folder, _DATASET, lambda draft: bids.describe_dataset(draft, cohort, output))
-        for result in track(arriving, "Fusing the cohort", len(cases)):
+        for result in track(arriving, f"{'Comparing' if is_compared else 'Fusing'} the cohort", len(cases)):
             ended[result.case.name] = result = _commit(result, folder)
             on_result(result, len(ended), len(cases))
         results = [ended[case.name] for case in cases]
@@ -108,7 +116,9 @@ def _check_apart(output: Path, cohort: Path, cases: Sequence[Case]) -> None:
     for case in cases:
         for scan in () if case.problem else map(Path.resolve, case.paths):
             parts = scan.relative_to(output).parts if scan.is_relative_to(output) else ()
-            is_result = len(parts) > 1 and parts[0] in names and parts[1].split(".")[0] in ("fused", "preview")
+            is_result = (
+                len(parts) > 1 and parts[0] in names and parts[1].split(".")[0] in ("fused", "preview", "difference")
+            )
             if scan in places or is_result:
                 raise MedmeldError(f"The results would be written into or over {scan}. Choose another output folder.")
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
+from medmeld.study.options import VisitOptions
 
 VolumeFormat = Literal["nii.gz", "nii", "nrrd", "mha", "dicom"]
 # Several times what the slowest method needs for a whole body on one core.
@@ -18,7 +19,7 @@ class BatchError(MedmeldError):
 
 @dataclass(frozen=True)
 class Case:
-    """Two scans to fuse.
+    """Two scans to fuse, or two visits to compare.
 
     Attributes:
         id: The user's own text.
@@ -28,6 +29,7 @@ class Case:
         bids_root: The BIDS dataset that the scans belong to, if any.
         problem: Why the case cannot run, where that is plain from the listing alone.
         dosing: This case's own weight, dose and time of injection.
+        visits: How to compare them, if `anatomical` is the earlier of two visits and `other` the later.
     """
 
     id: str
@@ -38,11 +40,13 @@ class Case:
     bids_root: Path | None = None
     problem: str = ""
     dosing: Dosing = Dosing()
+    visits: VisitOptions | None = None
 
     @property
     def paths(self) -> list[Path]:
         """Every input that the case names."""
-        return [self.anatomical, self.other, *(value for value in self.options.values() if isinstance(value, Path))]
+        named = (vars(self.visits) if self.visits else self.options).values()
+        return [self.anatomical, self.other, *(value for value in named if isinstance(value, Path))]
 
 
 @dataclass(frozen=True)

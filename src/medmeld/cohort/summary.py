@@ -9,7 +9,7 @@ from medmeld.cohort.case import CaseResult
 from medmeld.cohort.decisions import FORMAT_VERSION, Decision, result_key, standing
 from medmeld.system.spreadsheet import write_rows
 
-FILES = _TABLE, _INDEX, _MEASUREMENTS = "summary.csv", "index.html", "measurements.csv"
+FILES = _TABLE, _INDEX, _MEASUREMENTS, _CHANGES = "summary.csv", "index.html", "measurements.csv", "changes.csv"
 
 _COLUMNS = (
     "id",
@@ -32,7 +32,7 @@ _GROUPS = {
     "doubtful": ("Doubtful alignment: check these by eye", "doubt"),
     "failed": ("Failed", "bad"),
     "unchecked": ("Alignment not checked: look at these too", "doubt"),
-    "ok": ("Fused, largest estimated error first", "good"),
+    "ok": ("Done, largest estimated error first", "good"),
 }
 
 
@@ -45,18 +45,20 @@ def write_summary(folder: Path, outcomes: Sequence[CaseResult], decisions: Seque
     write_rows(folder / _TABLE, rows)
     if measured := _measurements(outcomes, decided):
         write_rows(folder / _MEASUREMENTS, measured)
+    if changes := _changes(outcomes, decided):
+        write_rows(folder / _CHANGES, changes)
     cases: list[dict[str, Any]] = [
         row | {"group": _group(row), "result": result_key(outcome)} for row, outcome in zip(rows, outcomes, strict=True)
     ]
     cases.sort(key=lambda row: (-(row["error_mm"] or 0), row["quality"] is None, row["quality"]))
     stored = {"format_version": FORMAT_VERSION, "decisions": [each._asdict() for each in decisions]}
-    tables = [_TABLE, *[_MEASUREMENTS] * bool(measured)]
+    tables = [_TABLE, *[_MEASUREMENTS] * bool(measured), *[_CHANGES] * bool(changes)]
     write_page(folder / _INDEX, "index.html", cases=cases, groups=_GROUPS, tables=tables, stored=stored)
 
 
-def files(*, is_measured: bool) -> tuple[str, ...]:
-    """What `write_summary` writes. There is a table of measurements only if a case has regions."""
-    return FILES if is_measured else (_TABLE, _INDEX)
+def files(*, is_measured: bool, is_compared: bool) -> tuple[str, ...]:
+    """What `write_summary` writes. There is a table of measurements or of changes only if a case has any."""
+    return _TABLE, _INDEX, *[_MEASUREMENTS] * is_measured, *[_CHANGES] * is_compared
 
 
 def _group(row: dict[str, Any]) -> str:
@@ -74,6 +76,14 @@ def _measurements(outcomes: Sequence[CaseResult], decided: Sequence[dict[str, st
         }
         for outcome, decision in zip(outcomes, decided, strict=True)
         for row in outcome.receipt.record.get("measurements", ())
+    ]
+
+
+def _changes(outcomes: Sequence[CaseResult], decided: Sequence[dict[str, str]]) -> list[dict[str, Any]]:
+    return [
+        {"id": outcome.case.id, "alignment": outcome.status, **row, **decision}
+        for outcome, decision in zip(outcomes, decided, strict=True)
+        for row in outcome.receipt.record.get("changes", ())
     ]
 
 

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from medmeld.cohort import bids
+from medmeld.cohort import bids, visits
 from medmeld.cohort.case import BatchError, Case, CaseResult, Receipt, VolumeFormat
 from medmeld.cohort.folder import OutputFolder, digests_under, file_digest
 from medmeld.cohort.pool import WorkerPool
@@ -40,16 +40,17 @@ class _Survey(NamedTuple):
 
 
 def attempt(pool: WorkerPool, task: Task) -> CaseResult:
-    """Fuse a case in one of the pool's workers, unless its results are already there."""
+    """Do a case in one of the pool's workers, unless its results are already there."""
     if task.case.problem:
         return CaseResult(task.case, error=task.case.problem)
     if not task.folder.drafts.is_dir():
         raise BatchError(f"A worker cannot see {task.folder.path}. Use a file system that all the workers share.")
+    look, work = (_survey_visits, _compare) if task.case.visits else (_survey, _fuse)
     try:
-        survey = pool.call(partial(_survey, task))
+        survey = pool.call(partial(look, task))
         if survey.is_finished:
             return CaseResult(task.case, task.folder.receipt(task.case.name))
-        return pool.call(partial(_fuse, task, survey), survey.memory)
+        return pool.call(partial(work, task, survey), survey.memory)
     except BatchError:
         raise
     except MedmeldError as error:
@@ -81,13 +82,26 @@ def _survey(task: Task) -> _Survey:
         "outputs": _destinations(task, is_volume),
     }
     fingerprint = hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()
-    receipt = task.folder.receipt(case.name)
-    is_finished = receipt.fingerprint == fingerprint and all(
-        task.folder.is_intact(*entry) for entry in receipt.files.items()
-    )
     memory = sum(scan.voxels * _BYTES_PER_VOXEL[name] for name, scan in layers.items())
     memory += _BRAIN_BYTES * bool(options.is_parcellated or options.fwhm)
-    return _Survey(fingerprint, is_finished, is_volume, memory)
+    return _Survey(fingerprint, _is_finished(task, fingerprint), is_volume, memory)
+
+
+def _is_finished(task: Task, fingerprint: str) -> bool:
+    receipt = task.folder.receipt(task.case.name)
+    return receipt.fingerprint == fingerprint and all(task.folder.is_intact(*entry) for entry in receipt.files.items())
+
+
+def _survey_visits(task: Task) -> _Survey:
+    fingerprint, memory = visits.survey(task.case, with_report=task.with_report)
+    return _Survey(fingerprint, _is_finished(task, fingerprint), True, memory + _BRAIN_BYTES * task.options.parcellate)
+
+
+def _compare(task: Task, survey: _Survey) -> CaseResult:
+    names = visits.destinations(task.case, with_report=task.with_report)
+    task.folder.check_free(task.case.name, names.values())
+    draft = task.folder.new_draft()
+    return CaseResult(task.case, visits.compare_case(task.case, names, draft, survey.fingerprint), draft=draft)
 
 
 def _destinations(task: Task, is_volume: bool) -> dict[str, str]:
@@ -136,6 +150,8 @@ def make_task(
     case: Case, options: RunOptions, folder: OutputFolder, volume_format: VolumeFormat, with_report: bool
 ) -> Task:
     """A task that means the same in any working directory."""
+    if case.visits:
+        return Task(visits.with_flags(case, options), options, folder, volume_format, with_report)
     paths: dict[str, Any] = {name: each.absolute() for name, each in vars(options).items() if isinstance(each, Path)}
     if options.method:
         from medmeld.fusion.custom.python import absolute

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+ComparedPart = Literal["auto", "body", "brain"]
 Device = Literal["cpu", "cuda"]
 RegistrationMode = Literal["auto", "rigid", "affine", "deformable", "none"]
 Weighting = Literal["t1", "t2", "flair"]

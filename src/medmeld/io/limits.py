@@ -8,6 +8,8 @@ MAX_PIXELS = 2**26
 MAX_FILES = 200_000
 # The finest atlases have 2,000.
 MAX_REGIONS = 10_000
+# Widespread disease has a few hundred.
+MAX_COMPARED_SPOTS = 5_000
 MAX_ARCHIVE_BYTES = 64 * 10**9
 
 

@@ -21,6 +21,7 @@ from medmeld.system.outputs import beside
 
 # The layers of a command that takes two scans.
 ANATOMICAL, OTHER, VIA = "anatomical", "other", "via"
+BEFORE, AFTER = "before", "after"
 
 _KINDS = {"CT": "ct", "MR": "mri", "PT": "pet", "NM": "spect", DOSE: "dose"}
 _WEIGHTING = re.compile(r"(?<![a-z0-9])(flair|stir|dwi|adc|t1|t2|pd)(?![0-9])")
@@ -117,6 +118,8 @@ def titles_of(scans: Mapping[str, AddedScan]) -> dict[str, str]:
 
 
 def title_of(name: str) -> str:
+    if name in (BEFORE, AFTER):
+        return name.capitalize()
     if not (match := _NUMBERED_KIND.fullmatch(name)):
         return name
     kind = match[1].capitalize() if match[1] in ("dose", "scan") else match[1].upper()

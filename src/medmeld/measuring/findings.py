@@ -181,12 +181,16 @@ def hottest_of(layer: Layer, reference: Layer) -> Findings | None:
     """The hottest spots of a PET or SPECT that the reference covers; `None` for any other kind of scan."""
     if not (layer.image.is_functional and layer.image.is_volume) or layer.image.is_colour:
         return None
-    from medmeld.measuring.growing import hottest_spots
+    from medmeld.measuring.growing import as_regions, hottest_spots
 
-    spots = hottest_spots(
-        layer.image, Threshold(), within=reference.image.geometry, transform=layer.transform.inverse()
+    scan, back = layer.image, layer.transform.inverse()
+    found = hottest_spots(
+        scan,
+        Threshold(),
+        lambda spot: reference.image.geometry.contains(back.map_points(scan.geometry.to_world(spot.summit))),
     )
-    (rows,) = measure_frames([layer.image], spots, Threshold())
+    spots, threshold = as_regions(scan, found, Threshold())
+    (rows,) = measure_frames([scan], spots, threshold)
     return Findings(spots.moved(layer.transform, reference.image), rows, layer.name, are_drawn=False) if rows else None
 
 

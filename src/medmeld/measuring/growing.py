@@ -1,187 +1,128 @@
 """Regions without contours: grown from a point, from a threshold, or from the hottest spots."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from scipy import ndimage
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.geometry import Geometry
 from medmeld.core.image import Image
 from medmeld.io import limits
-from medmeld.measuring.statistics import Threshold
+from medmeld.measuring.points import SEARCH_MM
+from medmeld.measuring.spots import Spot, find_spots, tissue_level, uphill, values_at, voxels_near
+from medmeld.measuring.statistics import Threshold, may_be_uptake
 from medmeld.regions.region import Provenance, Region, Regions
 from medmeld.regions.shapes import Mask
-from medmeld.space.transforms import IDENTITY, Transform
 
-_Spot = tuple[tuple[slice, ...], np.ndarray]  # a box, and the mask within it
-
-# A point that was picked by eye, or on another scan, misses a lesion's hottest voxel by up to this.
-_SEARCH_MM = 10
-_FIRST_REACH_VOXELS = 16  # around a seed: it holds most lesions, and is widened for the rest
+_RIVAL_SHARE = 0.5  # of the hottest voxel near a point: a lower summit is background, unless it stands out
 _MOST_SPOTS = 5  # PERCIST measures up to five lesions
-_MOST_SEEDS = 100  # a scan of noise has local maxima without end
-_PARTING_SHARES = (0.55, 0.7)  # a tumour beside the bladder is joined to it at 41%; a dip under 30% is only texture
-_BODY_SHARE_OF_MAXIMUM = 0.01  # a cut between air and body that no one spot can raise above the body
+_DEEPER = 4  # how many times lower each search for the hottest spots goes
 _THRESHOLDED = Provenance("AUTOMATIC", "Threshold")
 _GROWN = Provenance("SEMIAUTOMATIC", "Threshold about a point")
-_NEIGHBOURS = np.ones((3, 3, 3), bool)
+
+NamedSpots = dict[str, Spot]
 
 
-def from_points(scan: Image, points: Sequence[np.ndarray], threshold: Threshold) -> Regions:
-    """For each point, all that is connected to the summit that it points at and reaches the threshold."""
+def from_points(scan: Image, points: Sequence[np.ndarray], threshold: Threshold) -> NamedSpots:
+    """The spot at each point. Two points on different summits never share one."""
+    summits = [_summit_at(scan, point, threshold, number) for number, point in enumerate(points, 1)]
+    if not _may_be_parted(scan, threshold):
+        patches = _patches(scan, threshold)
+        found = [next(each for each in patches if (each.voxels == summit).all(axis=1).any()) for summit in summits]
+    else:
+        spots = find_spots(scan, threshold, float(values_at(scan, np.array(summits)).min()), summits)
+        found = [*filter(None, map(spots.above, summits))]
+    return {f"Point {number}": spot for number, spot in enumerate(found, 1)}
+
+
+def from_threshold(scan: Image, level: float) -> NamedSpots:
+    """Every spot that reaches `level`, the hottest first."""
+    threshold = Threshold(level, is_relative=False)
+    is_parted = _may_be_parted(scan, threshold)
+    spots = find_spots(scan, threshold, level).standing_out() if is_parted else _patches(scan, threshold)
+    if not spots:
+        raise MedmeldError(f"No voxel reaches {level:g}; the highest is {_highest(scan):g}. Lower the threshold.")
+    _require_few(len(spots), level)
+    return _numbered(spots)
+
+
+def hottest_spots(scan: Image, threshold: Threshold, is_wanted: Callable[[Spot], object] = bool) -> NamedSpots:
+    """The five hottest of the wanted spots. Each has its number among all of the scan's."""
+    least = highest = _highest(scan)
+    # In a phantom, the spot may be all the body there is.
+    lowest, wanted = min(tissue_level(scan.data), highest / 2), NamedSpots()
+    while least > lowest > 0 and len(wanted) < _MOST_SPOTS:
+        least = max(least / _DEEPER, lowest)
+        spots = _numbered([spot for spot in find_spots(scan, threshold, least).standing_out() if spot.maximum > lowest])
+        wanted = dict(islice(((name, spot) for name, spot in spots.items() if is_wanted(spot)), _MOST_SPOTS))
+    return wanted
+
+
+def as_regions(
+    scan: Image, spots: Mapping[str, Spot], asked: Threshold, *, are_picked: bool = False
+) -> tuple[Regions, Threshold]:
+    """The outlines, with notes on anything but the `asked` threshold that shaped them; and how they were really cut."""
     regions = []
-    for number, point in enumerate(points, 1):
-        if not scan.geometry.contains(point):
-            raise MedmeldError(f"Point {number} lies outside the scan. Give RAS millimetres, as the report shows them.")
-        seed = _summit_at(scan, point)
-        level = threshold.level(float(scan.data[*seed]))
-        if not (scan.data[*seed] >= level and (level > 0 or not threshold.is_relative)):
-            raise MedmeldError(f"Nothing within {_SEARCH_MM} mm of point {number} reaches the threshold. Check both.")
-        shares = _shares(threshold)
-        parted = next(((spot, share) for share in shares if (spot := _grown(scan.data, seed, share))), None)
-        if parted is None:
-            raise MedmeldError(f"Point {number} runs into something much hotter. Raise the threshold, or draw it.")
-        note = _parting_note(parted[1], threshold)
-        regions.append(Region(f"Point {number}", _mask(scan, *parted[0]), note=note, provenance=_GROWN))
-    return Regions(tuple(regions), scan.header)
+    for name, spot in spots.items():
+        shape = Mask(spot.mask, scan.geometry.cropped(spot.box[0], spot.mask.shape).affine)
+        is_raised = spot.threshold != asked
+        notes = [
+            f"Cut at {spot.threshold.value:.0%} of its maximum, to keep it out of the tissue around it."
+        ] * is_raised
+        if any(spot.touches):
+            notes.append(f"It ends at a valley, to part it from a {'hotter' if spot.touches[0] else 'cooler'} spot.")
+        regions.append(Region(name, shape, note=" ".join(notes), provenance=_GROWN if are_picked else _THRESHOLDED))
+    raised = {name: spot.threshold.value for name, spot in spots.items() if spot.threshold != asked}
+    return Regions(tuple(regions), scan.header), replace(asked, raised=raised)
 
 
-def from_threshold(scan: Image, level: float) -> Regions:
-    """Each connected component of the voxels that reach `level`, the hottest first."""
-    labels, count = ndimage.label(level <= scan.data.T, _NEIGHBOURS)
-    if not count:
-        raise MedmeldError(f"No voxel reaches {level:g}; the highest is {scan.data.max():g}. Lower the threshold.")
+def _numbered(spots: Sequence[Spot]) -> NamedSpots:
+    return {f"Spot {number}": spot for number, spot in enumerate(spots, 1)}
+
+
+def _highest(scan: Image) -> float:
+    is_known = np.isfinite(scan.data) & (scan.coverage is None or scan.coverage)
+    return float(scan.data[is_known].max()) if is_known.any() else 0.0
+
+
+def _summit_at(scan: Image, point: np.ndarray, threshold: Threshold, number: int) -> np.ndarray:
+    """The summit above the point, unless that is only background beside a hotter one."""
+    if not scan.geometry.contains(point):
+        raise MedmeldError(f"Point {number} lies outside the scan. Give RAS millimetres, as the report shows them.")
+    near = voxels_near(scan, point, SEARCH_MM)
+    values = values_at(scan, near)
+    summits = np.array([uphill(scan, near[0]), uphill(scan, near[values.argmax()])])
+    own, hottest = values_at(scan, summits).tolist()
+    least = np.finfo(float).tiny if threshold.is_relative else threshold.value
+    if hottest < least:
+        raise MedmeldError(f"Nothing within {SEARCH_MM} mm of point {number} reaches the threshold. Check both.")
+    if own >= max(least, _RIVAL_SHARE * values.max()):
+        return summits[0]
+    spot = find_spots(scan, Threshold(), own).above(summits[0]) if own > max(least, tissue_level(scan.data)) else None
+    return summits[0] if spot and spot.stands_out and spot.maximum == own else summits[1]
+
+
+def _may_be_parted(scan: Image, threshold: Threshold) -> bool:
+    """Valleys are judged by shares of a summit, which mean nothing in Hounsfield units."""
+    return threshold.is_relative or (may_be_uptake(scan) and threshold.value > 0)
+
+
+def _patches(scan: Image, threshold: Threshold) -> list[Spot]:
+    """Each connected part of the voxels that reach a value, the hottest first."""
+    is_taken = (scan.data >= np.float64(threshold.value)) & (scan.coverage is None or scan.coverage)
+    labels, count = ndimage.label(is_taken.T, np.ones((3, 3, 3)))
+    _require_few(count, threshold.value)
+    patches = []
+    for indices in ndimage.value_indices(labels, ignore_value=0).values():
+        voxels, values = np.column_stack(indices[::-1]), scan.data.T[indices]
+        hottest = [0, int(values.argmax())]
+        voxels[hottest], values[hottest] = voxels[hottest[::-1]], values[hottest[::-1]]
+        patches.append(Spot(voxels, values, threshold))
+    return sorted(patches, key=lambda patch: -patch.maximum)
+
+
+def _require_few(count: int, level: float) -> None:
     if count > limits.MAX_REGIONS:
         raise MedmeldError(f"{count:,} separate patches reach {level:g}, which is in the noise. Raise the threshold.")
-    found = [(box[::-1], label == labels[box].T) for label, box in enumerate(ndimage.find_objects(labels), 1)]
-    found.sort(key=lambda spot: -_maximum(scan.data, spot))
-    return _numbered(scan, [(spot, "") for spot in found])
-
-
-def hottest_spots(
-    scan: Image, threshold: Threshold, *, within: Geometry | None = None, transform: Transform = IDENTITY
-) -> Regions:
-    """The hottest spots that stand alone, each grown to the threshold or to a higher one that parts it from the rest.
-
-    Args:
-        scan: A PET or SPECT.
-        threshold: A share of each spot's maximum.
-        within: Only spots with a local maximum in this grid count.
-        transform: From the scan's world to that grid's.
-    """
-    data = scan.data
-    candidates = _local_maxima(data)
-    if within:
-        candidates = candidates[within.contains(transform.map_points(scan.geometry.to_world(candidates)))]
-    candidates = candidates[np.argsort(-data[*candidates.T].astype(float), kind="stable")]
-    is_taken, found = np.zeros_like(data, bool), list[tuple[_Spot, str]]()
-    shares = _shares(threshold)
-    for _ in range(_MOST_SEEDS):
-        candidates = candidates[~is_taken[*candidates.T]]
-        if not len(candidates) or len(found) == _MOST_SPOTS:
-            break
-        alone = None
-        for share in reversed(shares):
-            spot = _grown(data, candidates[0], share)
-            if spot is None or (is_taken[spot[0]] & spot[1]).any():
-                break
-            alone = spot, _parting_note(share, threshold)
-        found += [alone] if alone else []
-        # What is connected to a voxel that does not stand alone, and is cooler, does not stand alone either.
-        box, mask = alone[0] if alone else _connected(data, candidates[0], shares[-1].level(data[*candidates[0]]))
-        is_taken[box] |= mask
-    return _numbered(scan, found)
-
-
-def _shares(threshold: Threshold) -> list[Threshold]:
-    """The threshold, and the higher ones that may part a spot from a hotter one."""
-    higher = (Threshold(share) for share in _PARTING_SHARES if threshold.is_relative and share > threshold.value)
-    return [threshold, *higher]
-
-
-def _parting_note(used: Threshold, asked: Threshold) -> str:
-    return f"Grown to {used.value:.0%} of its maximum, to part it from a hotter spot." * (used != asked)
-
-
-def _local_maxima(data: np.ndarray) -> np.ndarray:
-    """The voxels that no neighbour across a face exceeds, and that are hotter than most of the body."""
-    sample = data[::2, ::2, ::2]
-    body = sample[sample > max(min(sample.mean(), _BODY_SHARE_OF_MAXIMUM * sample.max()), 0)]
-    # In a phantom, the spot may be all the body there is.
-    is_maximum = data > max(min(np.median(body) if body.size else 0, data.max() / 2), 0)
-    for axis in range(3):
-        values, kept = data.swapaxes(0, axis), is_maximum.swapaxes(0, axis)
-        kept[1:] &= values[1:] >= values[:-1]
-        kept[:-1] &= values[:-1] >= values[1:]
-    return np.argwhere(is_maximum.T)[:, ::-1]
-
-
-def _numbered(scan: Image, found: Sequence[tuple[_Spot, str]]) -> Regions:
-    regions = (
-        Region(f"Spot {number}", _mask(scan, *spot), note=note, provenance=_THRESHOLDED)
-        for number, (spot, note) in enumerate(found, 1)
-    )
-    return Regions(tuple(regions), scan.header)
-
-
-def _grown(data: np.ndarray, seed: np.ndarray, threshold: Threshold) -> _Spot | None:
-    """The seed's spot, whose maximum may be another local one; `None` if the seed is below that one's threshold."""
-    level = threshold.level(float(data[*seed]))
-    spot = _connected(data, seed, level)
-    raised = threshold.level(_maximum(data, spot))
-    if raised > data[*seed]:
-        return None
-    return _connected(data, seed, raised) if raised > level else spot
-
-
-def _maximum(data: np.ndarray, spot: _Spot) -> float:
-    return float(data[spot[0]][spot[1]].max())
-
-
-def _mask(scan: Image, box: tuple[slice, ...], mask: np.ndarray) -> Mask:
-    return Mask(mask, scan.geometry.cropped(np.array([side.start for side in box]), mask.shape).affine)
-
-
-def _around(voxel: np.ndarray, reach: np.ndarray | int, shape: tuple[int, ...]) -> tuple[slice, ...]:
-    return tuple(map(slice, np.maximum(voxel - reach, 0), np.minimum(voxel + reach + 1, shape)))
-
-
-def _summit_at(scan: Image, point: np.ndarray) -> np.ndarray:
-    """The summit above the hottest voxel nearby, unless the point is on a spot of its own beside that one."""
-    grid = scan.geometry
-    nearest = np.rint(grid.to_voxels(point)).astype(int).clip(0, np.array(scan.shape) - 1)
-    box = _around(nearest, np.ceil(_SEARCH_MM / grid.spacing).astype(int), scan.shape)
-    voxels = np.mgrid[box].reshape(3, -1).T
-    voxels = np.vstack([nearest, voxels[np.linalg.norm(grid.to_world(voxels) - point, axis=1) <= _SEARCH_MM]])
-    own, hottest = (_uphill(scan.data, seed) for seed in (nearest, voxels[scan.data[*voxels.T].argmax()]))
-    if (own == hottest).all() or not scan.data[*own] > 0:
-        return hottest
-    # A bump of noise, or of a tumour's texture, joins the rest before it has fallen so far.
-    spot = _grown(scan.data, own, Threshold(_PARTING_SHARES[0]))
-    return own if spot and _maximum(scan.data, spot) == scan.data[*own] else hottest
-
-
-def _uphill(data: np.ndarray, seed: np.ndarray) -> np.ndarray:
-    while True:
-        voxels = np.mgrid[_around(seed, 1, data.shape)].reshape(3, -1).T
-        best = voxels[data[*voxels.T].argmax()]
-        if not data[*best] > data[*seed]:
-            return seed
-        seed = best
-
-
-def _connected(data: np.ndarray, seed: np.ndarray, level: float) -> _Spot:
-    """The box and the mask of the voxels that reach `level` and are connected to `seed` by faces, edges or corners."""
-    reach = _FIRST_REACH_VOXELS
-    while True:
-        outer = _around(seed, reach, data.shape)
-        start = np.array([side.start for side in outer])
-        labels = ndimage.label(level <= data[outer].T, _NEIGHBOURS)[0]
-        mask = labels == labels.T[*(seed - start)]
-        inner = ndimage.find_objects(mask.view(np.uint8))[0][::-1]
-        box = tuple(slice(at + side.start, at + side.stop) for at, side in zip(start, inner, strict=True))
-        sides = zip(box, outer, data.shape, strict=True)
-        if not any(0 < limit.start == side.start or size > limit.stop == side.stop for side, limit, size in sides):
-            return box, mask.T[inner]
-        reach *= 4

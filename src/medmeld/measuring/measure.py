@@ -1,18 +1,19 @@
 """From a layer and regions, or places to grow them from, to a table."""
 
-from collections.abc import Iterable, Mapping, Sequence
-
-import numpy as np
+from collections.abc import Iterable, Sequence
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.layers.layer import Layer
-from medmeld.measuring.findings import DrawnRegions, Table, between, carrying, tabulate, with_carrying
-from medmeld.measuring.quantities import Quantities, with_same_keys
-from medmeld.measuring.statistics import Row, Threshold
-from medmeld.measuring.table import are_outside, as_curves
+from medmeld.measuring.findings import DrawnRegions, Table, carrying, tabulate, with_carrying
+from medmeld.measuring.picks import Picks
+from medmeld.measuring.quantities import Quantities, combined, with_same_keys
+from medmeld.measuring.statistics import PLACE_KEYS, VALUE_KEYS, Row, Threshold
+from medmeld.measuring.table import AMOUNTS, are_outside, as_curves
 from medmeld.regions.region import Regions
 from medmeld.registration.alignment import Alignment
+
+TOTAL = "Total"
 
 
 class Measurements(list[Row]):
@@ -38,13 +39,16 @@ class Measurements(list[Row]):
 def measure_drawn(
     target: Layer,
     sets: Sequence[DrawnRegions],
-    layers: Mapping[str, Layer],
+    picks: Picks,
     threshold: Threshold,
     asked: Quantities,
     curves: bool,
 ) -> Measurements:
     """The rows of every set of regions, each carried over from the layer that it was drawn on."""
-    rows = _measure(target, [(each.on(target, layers), layers[each.layer]) for each in sets], threshold, asked, curves)
+    layers = picks.layers
+    rows = _measure(
+        target, [(each.on(target, layers), layers[each.layer]) for each in sets], picks, threshold, asked, curves
+    )
     if are_outside(rows):
         remedy = " If they were drawn on another scan, name it with --like (in Python, like=)." * (len(layers) == 1)
         raise MedmeldError(f"No region lies within the scan.{remedy}")
@@ -52,30 +56,52 @@ def measure_drawn(
 
 
 def measure_grown(
-    target: Layer,
-    points: Sequence[np.ndarray],
-    picked_on: Layer,
-    threshold: Threshold,
-    asked: Quantities,
-    curves: bool,
+    target: Layer, picks: Picks, threshold: Threshold, asked: Quantities, curves: bool, *, total: bool
 ) -> Measurements:
     """The rows of regions that are grown from points, from a threshold that is a value, or from the hottest spots."""
     from medmeld.measuring import growing
 
-    if points:
-        regions = growing.from_points(target.image, [*map(between(picked_on, target).map_points, points)], threshold)
+    scan = target.image
+    if picks.points:
+        spots = growing.from_points(scan, [picks.on(target, point) for point in picks.points], threshold)
     elif not threshold.is_relative:
-        regions = growing.from_threshold(target.image, threshold.value)
-    elif not (regions := growing.hottest_spots(target.image, threshold)):
+        spots = growing.from_threshold(scan, threshold.value)
+    elif picks.sphere is not None and not (total or asked.reference):
+        return _measure(target, [], picks, threshold, asked, curves)
+    elif not (spots := growing.hottest_spots(scan, threshold)):
         raise MedmeldError("Nothing in the scan stands out as a hot spot. Give regions, --at or --threshold.")
-    return _measure(target, [(regions, picked_on if points else target)], threshold, asked, curves)
+    (spots,) = picks.kept((target, spots))
+    regions, threshold = growing.as_regions(scan, spots, threshold, are_picked=bool(picks.points))
+    sets = [(regions, picks.picked_on if picks.points else target)]
+    return _measure(target, sets, picks, threshold, asked, curves, total=total)
 
 
 def _measure(
-    target: Layer, sets: Sequence[tuple[Regions, Layer]], threshold: Threshold, asked: Quantities, curves: bool
+    target: Layer,
+    sets: Sequence[tuple[Regions, Layer]],
+    picks: Picks,
+    threshold: Threshold,
+    asked: Quantities,
+    curves: bool,
+    *,
+    total: bool = False,
 ) -> Measurements:
+    if sphere := picks.sphere_on(target):
+        sets = [*sets, (sphere, picks.picked_on)]
     dynamic = target.frames if curves and target.frames and len(target.frames.chosen) > 1 else None
     tables, rows = tabulate(target, sets, threshold, asked, dynamic), []
+    if total:
+        tables[0] = tables[0]._replace(frames=[[*rows, _total(rows, target.image)] for rows in tables[0].frames])
     for table, (_, source) in zip(tables, sets, strict=True):
         rows += with_carrying(as_curves(table.frames, dynamic.scan) if dynamic else table.frames[0], source, target)
     return Measurements(with_same_keys(rows), target.image, tables[0], carrying(sets[0][1], target))
+
+
+def _total(rows: Sequence[Row], scan: Image) -> Row:
+    """The tumour burden. Two points on one spot count once."""
+    spots = list({tuple(row[key] for key in PLACE_KEYS): row for row in rows}.values())
+    if not spots:
+        blank = dict.fromkeys(("region", "volume_ml", *VALUE_KEYS, "units", *PLACE_KEYS, "coverage", "note"))
+        return blank | dict.fromkeys(AMOUNTS, 0.0) | {"region": TOTAL, "units": scan.units, "note": "No spot is left."}
+    amounts = {key: [spot[key] for spot in spots] for key in AMOUNTS}
+    return combined(TOTAL, spots) | {key: sum(values) for key, values in amounts.items() if None not in values}

@@ -9,6 +9,9 @@ from medmeld.core.errors import MedmeldError
 
 Point = Sequence[float] | str
 
+# A point that was picked by eye, or on another scan, misses a lesion by up to this.
+SEARCH_MM = 10
+
 _COORDINATE = re.compile(r"([RLAPSI]?)\s*([-+]?\d+(?:\.\d*)?)\s*(?:MM)?")
 
 

@@ -87,7 +87,7 @@ def with_corrected(rows: list[Row], means: Sequence[float | None]) -> list[Row]:
 
 
 def with_composites(rows: list[Row], composites: Mapping[str, list[int]]) -> list[Row]:
-    return [*rows, *(_combined(name, [rows[at] for at in members]) for name, members in composites.items())]
+    return [*rows, *(combined(name, [rows[at] for at in members]) for name, members in composites.items())]
 
 
 def with_ratios(rows: list[Row], reference: Row) -> list[Row]:
@@ -131,19 +131,21 @@ def _is_brain(regions: Regions) -> bool:
     return freesurfer.is_freesurfer(region.label for region in regions)
 
 
-def _combined(name: str, parts: Sequence[Row]) -> Row:
+def combined(name: str, parts: Sequence[Row]) -> Row:
     """The row of regions that do not overlap, taken together. A threshold is each one's own, so it has none."""
     row = dict.fromkeys(parts[0]) | {"region": name, "units": parts[0]["units"]}
     if not (seen := [part for part in parts if part["mean"] is not None]):
         return row | {"volume_ml": 0.0, "coverage": 0.0, "note": "The region lies outside the scan."}
     hottest = max(seen, key=lambda part: part["max"])
     row |= {key: hottest[key] for key in ("max", *PLACE_KEYS)}
-    for key, combine in (("volume_ml", sum), ("total", sum), ("peak", max)):
+    for key, combine in (("volume_ml", sum), ("total", sum), ("peak", max), ("min", min)):
         values = [part[key] for part in seen]
         row[key] = None if None in values else combine(values)
     for key in ("mean", "corrected_mean"):
         if known := [part for part in seen if part.get(key) is not None]:
             row[key] = float(np.average([part[key] for part in known], weights=[part["volume_ml"] for part in known]))
+    variances = [part["sd"] ** 2 + (part["mean"] - row["mean"]) ** 2 for part in seen]
+    row["sd"] = float(np.average(variances, weights=[part["volume_ml"] for part in seen])) ** 0.5
     # A part that the scan misses altogether is taken to be as large as the others.
     whole_ml = len(parts) * np.mean([part["volume_ml"] / (part["coverage"] or 1) for part in seen])
     coverage = float(row["volume_ml"] / whole_ml)

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,16 +16,21 @@ from medmeld.regions.patch import Patch
 
 Row = dict[str, Any]
 
-VALUE_KEYS = ("mean", "max", "peak", "total", "threshold", "metabolic_volume_ml", "metabolic_total")
+VALUE_KEYS = ("mean", "sd", "min", "max", "peak", "total", "threshold", "metabolic_volume_ml", "metabolic_total")
 PLACE_KEYS = ("max_r_mm", "max_a_mm", "max_s_mm")
 
 
 @dataclass(frozen=True)
 class Threshold:
-    """The least value that counts as active: a share of the maximum, or a value in the scan's units."""
+    """The least value that counts as active: a share of the maximum, or a value in the scan's units.
+
+    Attributes:
+        raised: By name, the share of each spot that had to be cut higher.
+    """
 
     value: float = 0.41  # of the maximum, as the EANM's guideline for FDG recommends
     is_relative: bool = True
+    raised: Mapping[str, float] = field(default_factory=dict, compare=False)
 
     @classmethod
     def parse(cls, given: float | str | None) -> "Threshold":
@@ -39,6 +44,9 @@ class Threshold:
                 f"Cannot read the threshold {given!r}. Write a value such as 2.5, or a share such as 50%."
             )
         return cls(value / 100, True) if match[2] else cls(value, False)
+
+    def of(self, region: str) -> "Threshold":
+        return Threshold(self.raised[region]) if region in self.raised else self
 
     def level(self, maximum: float) -> float:
         return self.value * maximum if self.is_relative else self.value
@@ -63,6 +71,7 @@ def statistics(scan: Image, patch: Patch, threshold: Threshold, peaks: np.ndarra
     maximum, total = float(values[hottest]), float(values.sum(dtype=np.float64))
     place = scan.geometry.to_world(patch.voxel(hottest if values is drawn else np.flatnonzero(is_known)[hottest]))
     row |= {"mean": total / len(values), "max": maximum, **dict(zip(PLACE_KEYS, place.round(2).tolist(), strict=True))}
+    row |= {"sd": float(values.std(dtype=np.float64)), "min": float(values.min())}
     is_uptake = may_be_uptake(scan)
     if is_uptake:
         means = sphere_means_of(scan, patch.box).T[patch.mask.T] if peaks is None else patch.values(peaks)
@@ -71,7 +80,7 @@ def statistics(scan: Image, patch: Patch, threshold: Threshold, peaks: np.ndarra
         row["total"] = total * voxel_ml
     if is_uptake or not threshold.is_relative:
         row["threshold"] = threshold.level(maximum)
-        active = values[values >= row["threshold"]]
+        active = values[values >= np.float64(row["threshold"])]
         row["metabolic_volume_ml"] = len(active) * voxel_ml
         if is_uptake:
             row["metabolic_total"] = float(active.sum(dtype=np.float64)) * voxel_ml

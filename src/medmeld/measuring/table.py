@@ -25,7 +25,7 @@ from medmeld.system.threads import thread_map
 _WHOLLY_COVERED = 0.995  # of a region; to miss less is rounding at the scan's faces
 _SUBVOXEL_SAMPLES = 16  # along each axis of a region that holds no voxel's centre
 _MOST_SUBVOXEL_SPAN = 3**3  # voxels; a thin sheet that slips between more centres is in no one voxel
-_AMOUNTS = "volume_ml", "total", "metabolic_volume_ml", "metabolic_total"
+AMOUNTS = "volume_ml", "total", "metabolic_volume_ml", "metabolic_total"
 
 
 def measure_frames(
@@ -79,10 +79,10 @@ def _rows(scan: Image, regions: Regions, patches: Sequence[Patch], threshold: Th
     def row(index: int) -> Row:
         region, patch = regions.regions[index], patches[index]
         nearest = _nearest_voxel(scan, regions, region) if patch.is_empty and patch.coverage else None
-        values = statistics(scan, nearest or patch, threshold, peaks)
+        values = statistics(scan, nearest or patch, threshold.of(region.name), peaks)
         if nearest and region.shape and values["mean"] is not None:
             scale = region.shape.volume_ml / values["volume_ml"]
-            values |= {key: values[key] * scale for key in _AMOUNTS if values[key] is not None}
+            values |= {key: values[key] * scale for key in AMOUNTS if values[key] is not None}
         note = " ".join(filter(None, (_note(region, values, is_subvoxel=bool(nearest)), region.note)))
         numbers = {key: values[key] for key in ("volume_ml", *VALUE_KEYS)}
         where = {key: values[key] if region.shape else None for key in (*PLACE_KEYS, "coverage")}

@@ -11,6 +11,8 @@ _HEADINGS = {
     "duration_s": "Length, s",
     "volume_ml": "Volume, ml",
     "mean": "Mean",
+    "sd": "SD",
+    "min": "Minimum",
     "max": "Maximum",
     "peak": "Peak",
     "total": "Total",

@@ -6,9 +6,11 @@ import numpy as np
 
 from medmeld.core.blocks import block_mean
 from medmeld.core.body import bulk_value, find_body, in_cells
+from medmeld.core.image import Image
 from medmeld.display.colour_maps import BRAIN_LESION, BRAIN_TOP
 from medmeld.display.pair import Pair, Source
 from medmeld.display.windows import Window
+from medmeld.measuring.statistics import Threshold
 from medmeld.report.blocks import hottest_voxels
 from medmeld.system.threads import thread_map
 
@@ -18,6 +20,18 @@ _PEAK_CANDIDATES = 32
 _BODY_LEVEL = 0.15
 _STRIATAL_RATIO = 2  # to the bulk of the brain, where the striata have set the scale
 _BRAIN_RADIUS_MM = 90  # which leaves out the salivary glands of the jaw
+_FOCAL_RATIO = 2.5  # to the body's upper quartile: anything fainter is of no more interest than the centre
+_LEAST_SALIENCE = (
+    2  # in those levels, for a spot to win over one that may be normal, but may be a tumour on the midline
+)
+_MOST_SPOTS = 64
+_CUT_SHARE = (
+    0.4  # A scan is planned to hold the lesion. What its edge cuts at this share of the widest is there by chance.
+)
+# Adult anatomy, in millimetres.
+_LEAST_TRUNK_WIDTH, _LEAST_BRAIN_WIDTH = 230, 100
+_MIRRORED_WITHIN = 50  # one kidney lies lower than the other
+_HEART_TO_LEFT, _HEART_ABOVE_BLADDER, _HEART_SIZE = (15, 90), (280, 520), (50, 140)
 
 
 class Landmarks(NamedTuple):
@@ -88,8 +102,6 @@ def _focus_in_brain(source: Source, window: Window, centre: np.ndarray) -> np.nd
 
 def _hottest_and_suspect(source: Source) -> tuple[np.ndarray, np.ndarray | None]:
     """Both are sought among the means of small blocks, so that one noisy voxel does not win."""
-    from medmeld.report.suspects import suspect_core
-
     grid, data = source.grid, source.stack(source.image.data)
     factors = np.clip(np.rint(_PEAK_MM / grid.spacing), 1, np.maximum(np.array(grid.shape) // 16, 1)).astype(int)
     step = 4 * factors[0]
@@ -104,5 +116,59 @@ def _hottest_and_suspect(source: Source) -> tuple[np.ndarray, np.ndarray | None]
 
     coverage = source.image.coverage
     is_covered = np.ones(means.shape, bool) if coverage is None else source.stack(coverage)[_every(factors)]
-    core = suspect_core(means, grid.reduced(factors), is_covered)
+    core = _likeliest_core(Image(means, grid.reduced(factors).affine), is_covered)
     return hottest(np.argwhere(means >= means.max() - abs(means.max()) / 2)), None if core is None else hottest(core)
+
+
+def _likeliest_core(uptake: Image, is_covered: np.ndarray) -> np.ndarray | None:
+    """The inner half of the most salient spot, for choice one that the field holds whole and no healthy trunk has."""
+    from medmeld.measuring.spots import find_spots
+
+    # The lower of two cuts, lest a lesion that outshines everything be compared only with itself.
+    data, grid = uptake.data, uptake.geometry
+    is_body = data > max(min(data.mean(), data.max() / 100), 0)
+    level = _FOCAL_RATIO * np.percentile(data[is_body], 75) if is_body.any() else np.inf
+    spots = [spot.voxels[spot.values >= level] for spot in find_spots(uptake, Threshold(), level).standing_out()]
+    if not spots:
+        return None
+    # The excess is summed as for a z-score, so that neither a faint liver nor a thin ureter scores high.
+    salience = np.array([(data[*spot.T] / level - 1).sum() / np.sqrt(len(spot)) for spot in spots])
+    chosen = np.sort(np.argsort(-salience)[:_MOST_SPOTS])
+    spots, salience = [spots[index] for index in chosen], salience[chosen]
+    points = [*map(grid.to_world, spots)]
+    heights = np.array([data[*spot[0]] for spot in spots])
+    is_odd = ~_may_be_normal(points, heights, grid.to_world(2 * np.argwhere(is_body[::2, ::2, ::2])))
+    is_whole = [not _is_cut(spot, is_covered) for spot in spots]
+    best = np.lexsort(np.array([salience, is_odd & (salience > _LEAST_SALIENCE), is_whole]))[-1]
+    distances = np.linalg.norm(points[best] - points[best].mean(axis=0), axis=1)
+    return spots[best][distances <= np.median(distances)]
+
+
+def _is_cut(voxels: np.ndarray, is_covered: np.ndarray) -> bool:
+    padded = np.pad(is_covered, 1)
+    steps = [(axis, sign * np.eye(3, dtype=int)[axis]) for axis in range(3) for sign in (-1, 1)]
+    return any(
+        np.count_nonzero(~padded[*(voxels + 1 + step).T]) > _CUT_SHARE * np.bincount(voxels[:, axis]).max()
+        for axis, step in steps
+        if is_covered.shape[axis] > 1
+    )
+
+
+def _may_be_normal(spots: list[np.ndarray], heights: np.ndarray, body: np.ndarray) -> np.ndarray:
+    """Which spots, the hottest first, are paired across a trunk, or lie as its bladder, brain or heart would."""
+    if not len(body) or np.ptp(np.percentile(body[:, 0], [5, 95])) < _LEAST_TRUNK_WIDTH:
+        return np.zeros(len(spots), bool)
+    middles = np.array([spot.mean(axis=0) for spot in spots]) - np.median(body, axis=0)
+    sizes, (right, front, up) = np.array([np.ptp(spot, axis=0) for spot in spots]), middles.T
+    is_central = np.abs(right) < _MIRRORED_WITHIN / 2
+    is_normal = is_central & (sizes[:, 0] > _LEAST_BRAIN_WIDTH)
+    for bladder in np.flatnonzero(is_central & ~is_normal)[:1]:
+        low, high = np.transpose([_HEART_TO_LEFT, _HEART_ABOVE_BLADDER, _HEART_SIZE])
+        measures = np.column_stack([-right, up - up[bladder], sizes.max(axis=1)])
+        is_normal |= (front > 0) & ((low <= measures) & (measures <= high)).all(axis=1)
+        is_normal[bladder] = True
+    is_lateral = ~(is_central | is_normal)
+    are_twins = np.linalg.norm(middles[:, None] * [-1, 1, 1] - middles, axis=2) < _MIRRORED_WITHIN
+    return is_normal | (
+        is_lateral & (are_twins & is_lateral & (heights > Threshold().value * heights[:, None])).any(axis=1)
+    )

@@ -15,6 +15,7 @@ from medmeld.measuring.points import Point
 from medmeld.measuring.quantities import Quantities
 from medmeld.regions.reading import RegionSource
 from medmeld.study.reopening import is_result
+from medmeld.study.stack import Exclusion
 from medmeld.study.study import Study
 
 _SCAN, _LIKE = "scan", "like"
@@ -29,6 +30,10 @@ def measure(
     reference: str | None = None,
     fwhm_mm: float | None = None,
     at: Sequence[Point] = (),
+    sphere: Point | None = None,
+    sphere_mm: float = 30,
+    total: bool = False,
+    exclude: Sequence[Exclusion] = (),
     parcellate: bool = False,
     template: "ScanSource | None" = None,
     atlas: "RegionSource | None" = None,
@@ -53,6 +58,11 @@ def measure(
             In a brain it may be `cerebellum`, `cerebellar-cortex`, `pons` or a lobe.
         fwhm_mm: The scan's resolution. Rows then gain `corrected_mean`, with partial volumes corrected.
         at: Points to grow regions from, in RAS+ millimetres.
+        sphere: The centre of a reference sphere, such as PERCIST takes in the liver. Its row is called `Sphere`.
+        sphere_mm: Its diameter.
+        total: Add the row `Total` to spots that are grown: with a `threshold` that is a value, the tumour burden.
+        exclude: What to leave out of that, which it implies: spots by name or by a point, files of regions, or one
+            region of a file as `"organs.dcm:bladder"`.
         parcellate: Measure the regions that `medmeld.parcellate` finds in `like`, or in a scan that is itself a T1.
         template: As for `medmeld.parcellate`, which it implies.
         atlas: Likewise.
@@ -66,8 +76,9 @@ def measure(
         reading: The keyword arguments of `load`, for `scan`.
 
     Returns:
-        Rows with the keys `region`, `volume_ml`, `mean`, `max`, `peak`, `total`, `threshold`, `metabolic_volume_ml`,
-        `metabolic_total`, `units`, the place of the maximum, `coverage` and `note`. What cannot be measured is `None`.
+        Rows with the keys `region`, `volume_ml`, `mean`, `sd`, `min`, `max`, `peak`, `total`, `threshold`,
+        `metabolic_volume_ml`, `metabolic_total`, `units`, the place of the maximum, `coverage` and `note`. What cannot
+        be measured is `None`.
 
     Examples:
         >>> import numpy as np, medmeld
@@ -79,6 +90,7 @@ def measure(
         [8.0, 6.0, 6.0, 48.0]
     """
     asked: dict[str, Any] = {"threshold": threshold, "reference": reference, "fwhm_mm": fwhm_mm, "at": at}
+    asked |= {"sphere": sphere, "sphere_mm": sphere_mm, "total": total, "exclude": exclude}
     Quantities(fwhm_mm=fwhm_mm)  # A mistyped resolution is refused before the work.
     parcellate = parcellate or template is not None or atlas is not None
     if parcellate and (regions is not None or len(at)):
@@ -95,7 +107,7 @@ def measure(
         if parcellate:
             study.parcellate(template=template, atlas=atlas)
         return study.measure(None, regions, on=regions_on, **asked)
-    if like is not None and regions is None and not (len(at) or parcellate):
+    if like is not None and regions is None and sphere is None and not (len(at) or parcellate or exclude):
         raise MedmeldError("--like names the scan that regions were drawn on, or points picked on. Give either.")
     curves = reading.get("frame") is None
     sources = {_SCAN: (scan, _with_frames(scan, reading))}

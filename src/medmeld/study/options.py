@@ -1,12 +1,14 @@
 """The choices of a run. The commands take their flags, and their help, from these classes."""
 
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from medmeld.core.choices import Device, RegistrationMode, Settings, Weighting
+from medmeld.core.choices import ComparedPart, Device, RegistrationMode, Settings, Weighting
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
 
@@ -156,6 +158,82 @@ class RunOptions(BrainOptions, FusionOptions):
     """
 
     audit: Annotated[bool, METHODS] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class VisitOptions:
+    """How two visits are read, aligned and compared.
+
+    Args:
+        on: An MRI or CT to show the visits on. Places and points are in its world, or else in that of BEFORE.
+        part: Follow a body's lesions, or subtract a brain. auto takes a head for a brain.
+        regions: An RTSTRUCT, a SEG or a label volume. In a body they are followed, and in a brain they name clusters.
+        before_regions: Regions that were drawn on BEFORE. Each is paired with the one of its name in --after-regions.
+        after_regions: Regions that were drawn on AFTER.
+        regions_on: Which scan the regions were drawn on, where neither their header nor their grid shows it.
+        threshold: Where a body's outlines end: a share of each maximum, or a value such as 4. The default is 41%.
+        sphere: The centre of a reference sphere, such as PERCIST takes in the liver: 12,-3,40 or R12,P3,S40.
+        sphere_mm: The sphere's diameter.
+        exclude: Leave this out: a spot's name, a point on a spot, a file of regions, or one region of a file, as
+            organs.dcm:bladder. May be given several times.
+        parcellate: Name a brain's clusters by the regions that are found in the T1 of --on.
+        register: How to align AFTER. Without --via, auto aligns it rigidly with BEFORE. none keeps every header.
+        via: The CT that was taken with AFTER. Through it, a body can be bent to fit --on.
+        transform: Your own ITK transform from --on, or else from BEFORE, to AFTER.
+        before_series: Which series of BEFORE: its number, description or UID.
+        after_series: Which series of AFTER.
+        on_series: Which series of --on.
+        frame: Which time points of dynamic scans: an index from 0, or the mean of a range such as 4-7, or mean.
+        modality: What the two scans are, where their files do not say: PET or SPECT.
+        fill_gaps: Interpolate slices that are missing from a DICOM series.
+        allow_different_patients: Go on although the patient IDs differ.
+        lean_mass: Give SUV by lean body mass, as SUL, which PERCIST uses.
+    """
+
+    on: Path | None = None
+    part: ComparedPart = "auto"
+    regions: Annotated[Path | None, REGIONS] = None
+    before_regions: Annotated[Path | None, REGIONS] = None
+    after_regions: Annotated[Path | None, REGIONS] = None
+    regions_on: Annotated[Literal["before", "after", "anatomical"] | None, REGIONS] = None
+    threshold: Annotated[str | None, REGIONS] = None
+    sphere: Annotated[str | None, REGIONS] = None
+    sphere_mm: Annotated[float, REGIONS] = 30
+    exclude: Annotated[tuple[str, ...], REGIONS] = ()
+    parcellate: Annotated[bool, REGIONS] = False
+    register: Annotated[RegistrationMode, ALIGNING] = "auto"
+    via: Annotated[Path | None, ALIGNING] = None
+    transform: Annotated[Path | None, ALIGNING] = None
+    before_series: Annotated[str | None, READING] = None
+    after_series: Annotated[str | None, READING] = None
+    on_series: Annotated[str | None, READING] = None
+    frame: Annotated[int | str | None, READING] = None
+    modality: Annotated[str | None, READING] = None
+    fill_gaps: Annotated[bool, READING] = False
+    allow_different_patients: Annotated[bool, READING] = False
+    lean_mass: Annotated[bool, SUV] = False
+    before_dosing: Annotated[Dosing, Parameter(name="before")] = Dosing()
+    after_dosing: Annotated[Dosing, Parameter(name="after")] = Dosing()
+
+    @property
+    def readings(self) -> "tuple[Reading, Reading]":
+        shared: Reading = {
+            "frame": self.frame,
+            "modality": self.modality,
+            "fill_gaps": self.fill_gaps,
+            "lean_mass": self.lean_mass,
+        }
+        return (
+            {**shared, "series": self.before_series, "dosing": self.before_dosing},
+            {**shared, "series": self.after_series, "dosing": self.after_dosing},
+        )
+
+
+def excluded_file(text: str) -> tuple[Path, str] | None:
+    """The file and the region's name in `organs.dcm:bladder`, or in a path alone. Either may hold colons itself."""
+    ends = [len(text), *(colon.start() for colon in re.finditer(":", text))]
+    paths = ((os.path.expanduser(text[:end]), text[end + 1 :]) for end in ends)  # noqa: PTH111
+    return next(((Path(path), name) for path, name in paths if os.path.exists(path)), None)  # noqa: PTH110
 
 
 def parse_window(text: str | None) -> "WindowChoice":

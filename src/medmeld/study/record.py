@@ -37,7 +37,7 @@ def make_record(contents: Contents) -> Record:
         "windows": {role: _window(source) for role, source in sources.items()},
         "scales": {role: source.window.scale for role, source in sources.items()},
         "colour_map": fusion.pair.other.colour_map,
-        "registration": _describe_alignment(layers[fusion.above].alignment),
+        "registration": describe_alignment(layers[fusion.above].alignment),
         "layers": {name: _describe_layer(layer, contents.sources[name]) for name, layer in layers.items()},
         "regions": [
             {"layer": each.layer, "names": each.regions.names, "sha256": each.sha256} for each in contents.regions
@@ -136,14 +136,14 @@ def _describe_input(image: Image, sha256: str) -> Record:
 def _describe_layer(layer: Layer, source: Source) -> Record:
     return {
         "parent": layer.parent,
-        "registration": _describe_alignment(layer.alignment) if layer.parent else None,
+        "registration": describe_alignment(layer.alignment) if layer.parent else None,
         "window": _window(source),
         "scale": source.window.scale,
         "colour_map": source.colour_map,
     }
 
 
-def _describe_alignment(alignment: Alignment) -> Record:
+def describe_alignment(alignment: Alignment) -> Record:
     is_matrix = isinstance(alignment.transform, np.ndarray)
     return {
         "mode": alignment.mode,

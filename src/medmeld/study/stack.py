@@ -1,10 +1,14 @@
 """What a study holds: its scans as named layers, and the regions drawn on them."""
 
 import hashlib
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeAlias, Unpack
+
+import numpy as np
 
 from medmeld.core.choices import RegistrationMode
 from medmeld.core.errors import MedmeldError, RegistrationError
@@ -17,10 +21,15 @@ from medmeld.layers.aligning import align
 from medmeld.layers.layer import OTHER, VIA, AddedScan, Layer, kind_of
 from medmeld.layers.loading import Reading, find_via, is_own_ct, read_scan
 from medmeld.measuring.findings import Brain, DrawnRegions, between, drawn
+from medmeld.measuring.picks import Picks
+from medmeld.measuring.points import Point, parse_point
 from medmeld.regions.placement import drawn_on
 from medmeld.regions.reading import RegionSource, as_regions, files_of, find_regions, read_regions
 from medmeld.regions.region import require_patient
 from medmeld.space.transforms import mean_move_mm
+from medmeld.study.options import excluded_file
+
+Exclusion: TypeAlias = "Point | RegionSource"
 
 
 class Stack:
@@ -203,7 +212,13 @@ class Stack:
         return replace(scan, name=name)
 
     def _keep(self, source: RegionSource, layer: str | None) -> DrawnRegions:
-        """Regions from the same files take the place of those held, and by default their layer."""
+        """Regions from the same files take the place of those held."""
+        kept = self._read(source, layer)
+        self._regions = [*(each for each in self._regions if not (kept.sha256 and each.sha256 == kept.sha256)), kept]
+        return kept
+
+    def _read(self, source: RegionSource, layer: str | None) -> DrawnRegions:
+        """Regions from the same files as some that are held lie by default on their layer."""
         sha256 = None
         if isinstance(source, str | Path):
             found = find_regions(source)
@@ -217,9 +232,32 @@ class Stack:
         same = [each for each in self._regions if sha256 and each.sha256 == sha256]
         layer = layer or next((each.layer for each in same), None)
         layer = layer or drawn_on(regions, self.scans, self._apart_mm)
-        kept = drawn(regions, layer, self.scans, sha256)
-        self._regions = [*(each for each in self._regions if each not in same), kept]
-        return kept
+        return drawn(regions, layer, self.scans, sha256)
+
+    def _picks(
+        self, on: str | None, at: Sequence[Point], sphere: Point | None, sphere_mm: float, exclude: Sequence[Exclusion]
+    ) -> Picks:
+        points, centre = [*map(parse_point, at)], None if sphere is None else parse_point(sphere)
+        excluded = [self._excluded(each, on) for each in (exclude if isinstance(exclude, list | tuple) else [exclude])]
+        return Picks(self[on] if on else self.reference, self.layers, points, centre, sphere_mm, excluded)
+
+    def _excluded(self, given: Any, on: str | None) -> str | np.ndarray | DrawnRegions:
+        if isinstance(given, list | tuple | np.ndarray):
+            return parse_point([*given])
+        if not isinstance(given, str):
+            return self._read(given, on)
+        if re.fullmatch(r"(?i)(spot|point) \d+", given):
+            return given
+        if not (file := excluded_file(given)):
+            if given.count(",") + given.count(";") + given.count("\N{MIDDLE DOT}") >= 2:
+                return parse_point(given)
+            raise MedmeldError(
+                f"Cannot exclude {given!r}, which is no file. Give a spot's name, a point such as 12,-3,40, "
+                "a file of regions, or one of its regions as organs.dcm:bladder."
+            )
+        found, name = self._read(file[0], on), file[1]
+        chosen = (found.regions.regions[found.regions.index(name)],) if name else found.regions.regions
+        return replace(found, regions=replace(found.regions, regions=chosen))
 
     def _apart_mm(self, first: str, second: str) -> float:
         return mean_move_mm(between(self[first], self[second]), self[first].image.geometry)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 import numpy as np
 
 from medmeld.core.body import find_body
-from medmeld.core.choices import Device, Settings, Weighting
+from medmeld.core.choices import ComparedPart, Device, Settings, Weighting
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import SUVR, Image, digest, require_same_patient
 from medmeld.display.pair import Pair, Source, make_pair
@@ -21,16 +21,17 @@ from medmeld.layers.layer import AddedScan, Layer, titles_of
 from medmeld.layers.loading import Reading, read_scan
 from medmeld.measuring.findings import Findings, between, findings_of, reference_mean
 from medmeld.measuring.measure import Measurements, measure_drawn, measure_grown
-from medmeld.measuring.points import Point, parse_point
+from medmeld.measuring.points import Point
 from medmeld.measuring.quantities import Quantities
-from medmeld.measuring.statistics import Threshold
+from medmeld.measuring.statistics import Threshold, may_be_uptake
 from medmeld.regions.reading import RegionSource
 from medmeld.report.contents import Contents, Fusion
 from medmeld.study.record import Record, how_read
 from medmeld.study.saving import Outputs, extras_of, write_outputs
-from medmeld.study.stack import Stack
+from medmeld.study.stack import Exclusion, Stack
 
 if TYPE_CHECKING:
+    from medmeld.comparing.comparison import Comparison
     from medmeld.fusion.catalogue import MethodChoice
     from medmeld.quality.auditing.findings import Audit
     from medmeld.quality.metrics import MetricChoice
@@ -77,6 +78,7 @@ class Study(Stack):
     _fused_names: tuple[str, str] | None = None
     _fusion: Fusion | None = None
     _audit: "Audit | None" = None
+    _comparison: "Comparison | None" = None
     _quantities = Quantities()
 
     @classmethod
@@ -144,6 +146,10 @@ class Study(Stack):
         reference: str | None = None,
         fwhm_mm: float | None = None,
         at: Sequence[Point] = (),
+        sphere: Point | None = None,
+        sphere_mm: float = 30,
+        total: bool = False,
+        exclude: Sequence[Exclusion] = (),
         curves: bool = False,
     ) -> Measurements:
         """The rows that `medmeld.measure` gives, from a layer's own voxels.
@@ -158,24 +164,78 @@ class Study(Stack):
             reference: As for `medmeld.measure`. The default is that of `quantify`.
             fwhm_mm: Likewise.
             at: As for `medmeld.measure`.
+            sphere: Likewise.
+            sphere_mm: Likewise.
+            total: Likewise.
+            exclude: Likewise.
             curves: Give a row for each time point of a layer that was added with `frame="mean"`.
         """
-        level, points = Threshold.parse(threshold), [parse_point(point) for point in at]
+        level, total = Threshold.parse(threshold), total or bool(exclude)
         asked = Quantities(
             self._quantities.reference if reference is None else reference,
             self._quantities.fwhm_mm if fwhm_mm is None else fwhm_mm,
         )
-        if regions is not None and points:
+        if regions is not None and len(at):
             raise MedmeldError("Give either regions or points to grow them from, not both.")
+        if regions is not None and total:
+            raise MedmeldError("--total and --exclude are for spots that are grown. Leave out the regions.")
         sets = self._regions if regions is None else [self._keep(regions, on)]
         target = self[layer or self.names()[1]]
         if not target.image.is_volume or target.image.is_colour:
             raise MedmeldError(
                 "Only a volume of values can be measured, not a picture or colours. Give the scan itself."
             )
-        if sets and not points:
-            return measure_drawn(target, sets, self.layers, level, asked, curves)
-        return measure_grown(target, points, self[on] if on else self.reference, level, asked, curves)
+        picks = self._picks(on, at, sphere, sphere_mm, exclude)
+        if sets and not (picks.points or total):
+            return measure_drawn(target, sets, picks, level, asked, curves)
+        return measure_grown(target, picks, level, asked, curves, total=total)
+
+    def compare(
+        self,
+        before: str | None = None,
+        after: str | None = None,
+        regions: "RegionSource | Mapping[str, RegionSource] | None" = None,
+        *,
+        on: str | None = None,
+        part: ComparedPart = "auto",
+        threshold: float | str | None = None,
+        sphere: Point | None = None,
+        sphere_mm: float = 30,
+        exclude: Sequence[Exclusion] = (),
+    ) -> "Comparison":
+        """The rows that `medmeld.compare` gives, with the study's regions. The report then shows the comparison.
+
+        Args:
+            before: The default is the first PET or SPECT.
+            after: The default is the last. To align it best, add it with `via=` the earlier one.
+            regions: One set, or a set for each layer by name. They stay with the study, as by `add_regions`.
+            on: The layer that one set, and any regions to exclude, were drawn on. Points are in the reference's world.
+            part: As for `medmeld.compare`.
+            threshold: Likewise.
+            sphere: Likewise.
+            sphere_mm: Likewise.
+            exclude: Likewise.
+        """
+        from medmeld.comparing.comparison import compare_layers
+        from medmeld.comparing.likeness import part_compared
+
+        tracers = [name for name, scan in self.scans.items() if may_be_uptake(scan) and name not in (before, after)]
+        before, after = before or next(iter(tracers), None), after or next(reversed(tracers), None)
+        if not (before and after) or before == after:
+            raise MedmeldError("A comparison needs two PETs or SPECTs. Add the second visit, or name another layer.")
+        level = Threshold.parse(threshold)
+        part = part_compared(self._scans[self._known(before)], self._scans[self._known(after)], self.reference, part)
+        if part == "brain" and (threshold is not None or sphere is not None or exclude):
+            raise MedmeldError(
+                "A head is compared by subtraction, which takes no --threshold, --sphere or --exclude. "
+                "Leave them out, or follow its lesions with --part body."
+            )
+        for layer, source in regions.items() if isinstance(regions, Mapping) else [(on, regions)]:
+            if source is not None:
+                self._keep(source, layer)
+        picks = replace(self._picks(on, (), sphere, sphere_mm, exclude), picked_on=self.reference)
+        self._comparison = compare_layers((self[before], self[after]), part, self._regions, picks, level)
+        return self._comparison
 
     def quantify(self, reference: str | None = None, *, fwhm_mm: float | None = None) -> Self:
         """Say how the study's regions are measured from now on, also in its report and result. Returns the study.

@@ -17,6 +17,10 @@ _UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
 _TOTAL = re.compile(r"totals?\b", re.IGNORECASE)
 
 
+def has_columns(path: Traversable, names: Sequence[str]) -> bool:
+    return set(names) <= set(_find_header(_lines(path), names)[2])
+
+
 def read_table(
     path: Traversable, required: Sequence[str], optional: Sequence[str] = ()
 ) -> Iterator[tuple[int, dict[str, str]]]:

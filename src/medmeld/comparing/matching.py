@@ -1,0 +1,264 @@
+"""Which spot of one visit is which of the other, and which are new or gone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from medmeld.core.errors import MedmeldError
+from medmeld.core.image import Image
+from medmeld.io import limits
+from medmeld.measuring.points import SEARCH_MM
+from medmeld.measuring.spots import Spot, Spots, find_spots, tissue_level, values_at, voxels_near
+from medmeld.measuring.statistics import Threshold, sphere_means_of
+from medmeld.space.transforms import Transform
+from medmeld.system.threads import thread_map
+
+Status = Literal["matched", "new", "gone"]
+
+# Peaks, in units of the body's median uptake, which is about 0.5 SUV of FDG.
+_FAINTEST = 2.5  # that is followed at all, and so can be new
+_LISTED = 5  # that a matched spot must reach at one visit
+_LEAST_STEP = 1.5  # from what was there to a new spot; PERCIST asks for 0.8 SUL
+_INTENSE = 8  # above any liver. A scan's maximum counts as at least this, lest a phantom's lesions pass for its body.
+_ALWAYS_LISTED = 5  # matched spots, the hottest, however faint they are
+# Ratios of peaks. Two scans of one lesion can differ by 30%.
+_STEADY, _CHANGED = 1.2, 1.4
+_PLAIN = 1.7  # a change that needs no other sign
+_MOST_SHARED = 2  # of a lesion's change, that the lobes beside it are expected to share
+_FEWEST_VOXELS = 3  # no scanner shows a lesion in fewer, but noise does
+_BESIDE_MM = 20
+_SLACK_MM = 5  # by which a place may be off, beyond the alignment's own error
+_SAMPLES = 500  # of a spot, to find how much of it lies in another
+_MOST_BLANK = 0.25  # of the voxels about a place; more zeros are the padding of a resampled scan
+
+
+@dataclass(frozen=True, eq=False)
+class Visit:
+    """One scan, and the way to the other's world.
+
+    Attributes:
+        tissue: The body's median uptake, by which the two scans' values are compared.
+        error_mm: That of the way.
+    """
+
+    scan: Image
+    to_other: Transform
+    tissue: float
+    error_mm: float
+
+    def across(self, voxels: np.ndarray) -> np.ndarray:
+        return self.to_other.map_points(self.scan.geometry.to_world(voxels))
+
+    def near(self, point: np.ndarray) -> tuple[float, float]:
+        """The highest value and the highest peak about a point. Both are NaN if the scan does not cover it."""
+        voxels = voxels_near(self.scan, point, _SLACK_MM + self.error_mm)
+        values = values_at(self.scan, voxels)
+        if not self.scan.geometry.contains(point) or np.mean(np.isinf(values) | (values == 0)) > _MOST_BLANK:
+            return math.nan, math.nan
+        first = voxels.min(axis=0)
+        means = sphere_means_of(self.scan, [*map(slice, first, voxels.max(axis=0) + 1)])
+        return float(values.max()), float(means[*(voxels - first).T].max())
+
+    def contrast(self, point: np.ndarray) -> float:
+        """The peak there over the tissue around it: about 1 in an organ's even uptake."""
+        around = values_at(self.scan, voxels_near(self.scan, point, _BESIDE_MM))
+        return self.near(point)[1] / max(float(np.median(around)), 1e-3 * self.tissue)
+
+    def distance(self, spot: Spot, point: np.ndarray) -> float:
+        """From a point to the nearest voxel of a spot."""
+        return float(np.linalg.norm(self.scan.geometry.to_world(spot.voxels) - point, axis=1).min())
+
+    def holds(self, spot: Spot, points: np.ndarray) -> float:
+        """The share of the points, or of one, that lie in a spot."""
+        voxels = np.rint(self.scan.geometry.to_voxels(np.atleast_2d(points))).astype(int) - spot.box[0]
+        in_box = voxels[((voxels >= 0) & (voxels < spot.mask.shape)).all(axis=1)]
+        return np.count_nonzero(spot.mask[*in_box.T]) / len(voxels)
+
+
+@dataclass(eq=False)
+class Lesion:
+    """What was found at each visit: usually one spot, several that are one at the other visit, or none."""
+
+    spots: tuple[list[Spot], list[Spot]]
+    status: Status = "matched"
+
+
+@dataclass(frozen=True, eq=False)
+class _Lead:
+    """A spot that stands out at one visit, and what both visits show at its summit."""
+
+    side: int
+    spot: Spot
+    own: Visit
+    other: Visit
+
+    @cached_property
+    def here(self) -> np.ndarray:
+        return self.own.scan.geometry.to_world(self.spot.summit)
+
+    @cached_property
+    def there(self) -> np.ndarray:
+        return self.own.across(self.spot.summit)
+
+    @cached_property
+    def samples_there(self) -> np.ndarray:
+        return self.own.across(self.spot.voxels[:: 1 + len(self.spot.voxels) // _SAMPLES])
+
+    @cached_property
+    def height(self) -> float:
+        """Its highest peak, which in a noisy scan may lie far from its hottest voxel."""
+        first, last = self.spot.box
+        means = sphere_means_of(self.own.scan, [*map(slice, first, last + 1)])
+        return float(means[self.spot.mask].max()) / self.own.tissue
+
+    @cached_property
+    def peak(self) -> float:
+        return self.own.near(self.here)[1] / self.own.tissue
+
+    @cached_property
+    def other_peak(self) -> float:
+        return self.other.near(self.there)[1] / self.other.tissue
+
+    @property
+    def ratio(self) -> float:
+        return self.peak / max(self.other_peak, 1e-3)
+
+    @cached_property
+    def is_new_focus(self) -> bool:
+        """Whether it is a focus where the other visit is even."""
+        if not self.ratio > _CHANGED:
+            return False
+        own, other = self.own.contrast(self.here), self.other.contrast(self.there)
+        return other < _CHANGED < own and own > _STEADY * other
+
+
+def visits_of(before: Image, after: Image, transform: Transform, gain: float, error_mm: float) -> tuple[Visit, Visit]:
+    """`gain` is the body's uptake in `after` over that in `before`, and `transform` leads from that one's world."""
+    highest = max(np.nanmax(before.data), np.nanmax(after.data) / gain)
+    tissue = min(tissue_level(before.data), float(highest) / _INTENSE)
+    return Visit(before, transform, tissue, error_mm), Visit(after, transform.inverse(), tissue * gain, error_mm)
+
+
+def match(visits: tuple[Visit, Visit], threshold: Threshold) -> tuple[list[Lesion], int]:
+    """The lesions, and how many spots were left out because the other scan does not reach them."""
+    by_share = threshold if threshold.is_relative else Threshold()
+    found = faint = thread_map(lambda visit: find_spots(visit.scan, by_share, _FAINTEST * visit.tissue), visits)
+    leads = distinct = [lead for lead in _leads(visits, faint) if lead.height >= _FAINTEST]
+    if not threshold.is_relative:
+        found = thread_map(lambda visit: find_spots(visit.scan, threshold, threshold.value), visits)
+        leads = _leads(visits, found)
+
+    def is_listed(*leads: _Lead) -> bool:
+        return not threshold.is_relative or max(lead.height for lead in leads) >= _LISTED
+
+    pairs = sorted(_pairs(leads), key=lambda pair: -max(lead.height for lead in pair))
+    listed = [pair for rank, pair in enumerate(pairs) if rank < _ALWAYS_LISTED or is_listed(*pair)]
+    lesions = [Lesion(([first.spot], [second.spot])) for first, second in listed]
+    paired, unseen, parts = {lead for pair in pairs for lead in pair}, 0, []
+    for lead in (lead for lead in leads if lead not in paired):
+        if math.isnan(lead.other_peak):
+            unseen += is_listed(lead)
+        elif _is_new(lead, pairs) and (threshold.is_relative or not _has_twin(lead, distinct)):
+            lesions.append(_alone(lead, "new" if lead.side else "gone"))
+        elif is_listed(lead):
+            parts.append(lead)
+    for lead in parts:
+        _add_part(lead, found[1 - lead.side], lesions)
+    return lesions, unseen
+
+
+def _leads(visits: tuple[Visit, Visit], found: Sequence[Spots]) -> list[_Lead]:
+    spots = [each.standing_out() for each in found]
+    if (count := max(map(len, spots))) > limits.MAX_COMPARED_SPOTS:
+        raise MedmeldError(f"A scan has {count:,} spots, which is noise. Raise the threshold, or smooth the scans.")
+    return [_Lead(side, spot, visits[side], visits[1 - side]) for side in (0, 1) for spot in spots[side]]
+
+
+def _reach_mm(lead: _Lead) -> float:
+    return SEARCH_MM + lead.own.error_mm
+
+
+def _pairs(leads: Sequence[_Lead]) -> list[tuple[_Lead, _Lead]]:
+    """Spots whose summits are near, or of which one holds the other's. Those that overlap most choose first."""
+    earlier, later = ([lead for lead in leads if lead.side == side] for side in (0, 1))
+    if not (earlier and later):
+        return []
+    summits, sizes = np.array([lead.here for lead in later]), np.array([_size_mm(lead) for lead in later])
+    offers = []
+    for first in earlier:
+        distances, reach = np.linalg.norm(summits - first.there, axis=1), _reach_mm(first)
+        for index in np.flatnonzero(distances <= reach + np.maximum(sizes, _size_mm(first))):
+            second, distance = later[index], distances[index]
+            is_held = first.own.holds(first.spot, second.there) or second.own.holds(second.spot, first.there)
+            if (distance <= reach or is_held) and not (_is_focus_in(first, second) or _is_focus_in(second, first)):
+                shares = (
+                    first.own.holds(first.spot, second.samples_there),
+                    second.own.holds(second.spot, first.samples_there),
+                )
+                offers.append((min(distance / reach, 1) / 2 - math.sqrt(math.prod(shares)), first, second))
+    pairs, taken = [], set[_Lead]()
+    for _, first, second in sorted(offers, key=lambda offer: offer[0]):
+        if not {first, second} & taken:
+            pairs.append((first, second))
+            taken |= {first, second}
+    return pairs
+
+
+def _size_mm(lead: _Lead) -> float:
+    return float(np.linalg.norm((lead.spot.box[1] - lead.spot.box[0] + 1) * lead.own.scan.spacing))
+
+
+def _is_focus_in(focus: _Lead, host: _Lead) -> bool:
+    """Whether it came or went in an organ that has no focus there, or that stayed as it was."""
+    if host.own.contrast(host.here) > _PLAIN:
+        return False
+    is_in_steady_host = focus.ratio > _CHANGED and 1 / _STEADY < host.ratio < _STEADY
+    return focus.peak > _CHANGED * host.peak and (focus.is_new_focus or is_in_steady_host)
+
+
+def _is_new(lead: _Lead, pairs: Sequence[tuple[_Lead, _Lead]]) -> bool:
+    """Whether the other visit has much less there, and less than the change of a lesion beside it would explain."""
+    if not lead.peak - lead.other_peak >= _LEAST_STEP or len(lead.spot.voxels) < _FEWEST_VOXELS:
+        return False
+    is_plain = lead.ratio > _PLAIN and (lead.peak >= _INTENSE or lead.own.contrast(lead.here) > _CHANGED)
+    if not (is_plain or lead.is_new_focus):
+        return False
+    shared = [
+        pair[lead.side].peak / pair[1 - lead.side].peak
+        for pair in pairs
+        if lead.own.distance(pair[lead.side].spot, lead.here) <= _BESIDE_MM
+    ]
+    return lead.ratio > _CHANGED * min(max([1, *shared]), _MOST_SHARED)
+
+
+def _has_twin(lead: _Lead, distinct: Sequence[_Lead]) -> bool:
+    """Whether the other visit shows it too, though below the threshold."""
+    return any(
+        each.side != lead.side and np.linalg.norm(each.here - lead.there) <= _reach_mm(lead) for each in distinct
+    )
+
+
+def _alone(lead: _Lead, status: Status) -> Lesion:
+    return Lesion(([], [lead.spot]) if lead.side else ([lead.spot], []), status)
+
+
+def _add_part(lead: _Lead, others: Spots, lesions: list[Lesion]) -> None:
+    """Follow a spot that stands out at one visit only. At the other it may be a shoulder, or part of another lesion."""
+    own, other, scan = lead.side, 1 - lead.side, lead.other.scan
+    if any(lead.spot in lesion.spots[own] for lesion in lesions):
+        return
+    near = voxels_near(scan, lead.there, _SLACK_MM)
+    twin = others.above(near[values_at(scan, near).argmax()])
+    host = next((lesion for lesion in lesions if twin in lesion.spots[other]), None)
+    is_same = twin and (lead.other.holds(twin, lead.there) or lead.other.holds(twin, lead.samples_there) > 0.5)
+    if host and is_same:
+        host.spots[own].append(lead.spot)
+        host.status = "matched"
+        return
+    lesions.append(_alone(lead, "matched"))
+    if twin and is_same and not host:
+        lesions[-1].spots[other].append(twin)
