@@ -56,6 +56,8 @@ def test_a_result_holds_standard_space_and_reopens_in_suvr(command, scans, head)
     pons = next(float(row["mean"]) for row in table(scans / "f.measurements.csv") if row["region"] == "Pons")
     shown = medmeld.Study.open("f.nii").pair().other
     assert shown.image.units == "SUVR" and shown.image.data.max() == pytest.approx(head.pet.data.max() / pons)
+    (other,) = medmeld.measure("f.nii", medmeld.Image(head.truth == 9, head.t1.affine, "SEG"))
+    assert other["suvr"] == pytest.approx(other["mean"] / pons)
     assert command("fuse", "t1.nii", "pet.nii", "-o", "f.nii", "--overwrite", *FAST).status == 0
     assert not [*scans.glob("f.standard*"), *scans.glob("f.labels*")]
 

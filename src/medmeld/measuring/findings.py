@@ -115,7 +115,13 @@ def tabulate(
 ) -> list[Table]:
     """Measure regions in the world of `target`, each set with the layer that it came from. One reference serves all."""
     named = [quantities.named_for(regions, asked.reference) for regions, _ in sets]
-    found = None if asked.reference is None else quantities.find_reference(named, asked.reference)
+    known_mean = None if dynamic else asked.reference_means.get(target.name)
+    try:
+        found = None if asked.reference is None else quantities.find_reference(named, asked.reference)
+    except MedmeldError:
+        if not known_mean:
+            raise
+        found = None  # The study's own reference also serves regions that do not include it.
     frames: Iterable[Image] = dynamic or [target.image]
     poses, tables = dynamic.poses if dynamic else (), []
     for regions, (_, source) in zip(named, sets, strict=True):
@@ -130,9 +136,9 @@ def tabulate(
         composites = quantities.composites_of(regions)
         curve = [quantities.with_asymmetry(quantities.with_composites(rows, composites)) for rows in curve]
         tables.append(Table(regions, curve, matrix))
-    if not found:
+    if asked.reference is None:
         return tables
-    bases = [rows[found[1]] for rows in tables[found[0]].frames]
+    bases = [rows[found[1]] for rows in tables[found[0]].frames] if found else [{"mean": known_mean}]
     return [table._replace(frames=list(map(quantities.with_ratios, table.frames, bases))) for table in tables]
 
 

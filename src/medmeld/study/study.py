@@ -171,10 +171,8 @@ class Study(Stack):
             curves: Give a row for each time point of a layer that was added with `frame="mean"`.
         """
         level, total = Threshold.parse(threshold), total or bool(exclude)
-        asked = Quantities(
-            self._quantities.reference if reference is None else reference,
-            self._quantities.fwhm_mm if fwhm_mm is None else fwhm_mm,
-        )
+        asked = self._quantities if reference is None else Quantities(reference, self._quantities.fwhm_mm)
+        asked = asked if fwhm_mm is None else replace(asked, fwhm_mm=fwhm_mm)
         if regions is not None and len(at):
             raise MedmeldError("Give either regions or points to grow them from, not both.")
         if regions is not None and total:
@@ -238,7 +236,7 @@ class Study(Stack):
         return self._comparison
 
     def quantify(self, reference: str | None = None, *, fwhm_mm: float | None = None) -> Self:
-        """Say how the study's regions are measured from now on, also in its report and result. Returns the study.
+        """Say how the study's regions are measured, also in its report and result, once all are added. Returns it.
 
         Args:
             reference: As for `medmeld.measure`. Every PET and SPECT is then shown in SUVR, as is a window of one.
