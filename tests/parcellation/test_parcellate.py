@@ -101,5 +101,5 @@ def test_other_input_gets_its_cause(scan, cause):
 
 def test_a_missing_extra_is_named(monkeypatch, head):
     monkeypatch.setattr(atlas, "find_spec", lambda name: None)
-    with pytest.raises(medmeld.MedmeldError, match=r"pip install 'medmeld\[brain\]'"):
+    with pytest.raises(medmeld.MedmeldError, match=r'pip install "\.\[brain\]"'):
         medmeld.parcellate(head.t1, atlas=medmeld.Image(head.truth, head.t1.affine))
