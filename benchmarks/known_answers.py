@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 import medmeld
 from benchmarks.timing import SHARED
 from medmeld.core.geometry import pose_matrix
-from medmeld.phantom import Tissue, make_phantom
-from medmeld.space.transforms import Affine, DisplacementField, as_transform
+from medmeld.phantom import Tissue
+from medmeld.space.transforms import DisplacementField, as_transform, node_positions
 
 TO_RAS = np.array([-1, -1, 1])
 # Uptake by tissue, and elsewhere in the head, for tracers that show little anatomy.
@@ -26,7 +26,7 @@ SPARSE_TRACERS = {
 
 @dataclass(frozen=True)
 class Trial:
-    """`truth` leads from `fixed` to `moving`, and is `None` if nothing should. Errors are taken at `points`."""
+    """`truth` leads from `fixed` to `moving`, and is `None` if nothing should. `points` fill a tumour, if any."""
 
     fixed: medmeld.Image
     moving: medmeld.Image
@@ -134,6 +134,32 @@ def contour_centres(path):
     return np.array([(points.min(axis=0) + points.max(axis=0)) / 2 for points in outlines]) * TO_RAS
 
 
+def pushed(image, centre, shift, radius_mm):
+    """A field that moves the tissue at `centre` by `shift`, and fades like a Gaussian. It changes volumes."""
+    nodes, offsets = _around(image, centre)
+    return DisplacementField(shift * np.exp(-0.5 * np.square(offsets / radius_mm).sum(-1, keepdims=True)), nodes)
+
+
+def grown(image, centre, radius_mm, factor):
+    """To an earlier scan, from one in which a ball has grown by `factor` in volume and moved the rest aside."""
+    nodes, offsets = _around(image, centre)
+    cubed = np.linalg.norm(offsets, axis=-1, keepdims=True) ** 3 + 1e-9
+    earlier = cubed - (factor - 1) * np.minimum(cubed / factor, radius_mm**3)
+    return DisplacementField(offsets * (np.cbrt(earlier / cubed) - 1), nodes)
+
+
+def _around(image, centre):
+    nodes = image.geometry.reduced(np.maximum(1, np.rint(3 / image.geometry.spacing)).astype(int))
+    return nodes, node_positions(nodes) - centre
+
+
+def scanned_again(image, field, random):
+    """A scan whose points lie in `image` where `field` says, with new noise."""
+    again = medmeld.resample(replace(image, data=image.data.astype(np.float32)), image, field)
+    level = random.uniform(5, 25) if image.units == "HU" else random.uniform(0.01, 0.05) * np.quantile(image.data, 0.99)
+    return replace(again, data=again.data + np.float32(level) * random.standard_normal(image.shape, np.float32))
+
+
 @cache
 def volume(path):
     return replace(medmeld.load(SHARED / "data" / path), header={})
@@ -145,97 +171,3 @@ def sarcomas():
 
 def sarcoma(name, kind):
     return volume(f"tumours/{name}/{kind}.nii.gz")
-
-
-def groups(random):
-    """Each group's name and its trials."""
-
-    def displaced(fixed, moving, mm, degrees, by=moved_header):
-        move = random_move(moving, random, mm, degrees)
-        return Trial(fixed, by(moving, move), move)
-
-    def any_headers(fixed, moving):
-        """A third each: right; moved a little within one frame of reference; and moved far."""
-        kind = random.integers(3)
-        if kind == 1:
-            return displaced(*in_one_frame(fixed, moving), random.uniform(2, 25), random.uniform(0, 5))
-        return displaced(fixed, moving, *(random.uniform(10, 100), random.uniform(0, 20)) if kind else (0, 0))
-
-    def centred(fixed, moving):
-        return Trial(
-            fixed, moved_header(moving, pose_matrix(np.eye(3), moving.geometry.centre, fixed.geometry.centre)), None
-        )
-
-    def bent(fixed, moving):
-        bend, move = random_bend(moving, random, random.uniform(2, 9)), random_move(moving, random, 15, 8)
-        warped = medmeld.resample(moving, moving, bend, inverse=True)
-        return Trial(fixed, moved_header(warped, move), bend.then(Affine(move)))
-
-    mri, pet = (volume(f"volumes/brain-pet-mri-simulated/{kind}") for kind in ("mri", "pet"))
-    pet = replace(pet, modality="PT")
-    ways = (moved_header, moved_voxels) * 3
-    yield "Simulated pair, moved 30 mm and 20 degrees", (displaced(mri, pet, 30, 20, by) for by in ways)
-    coarse = medmeld.resample(pet, medmeld.Image(pet.data[::2, ::2, ::2], pet.geometry.reduced(np.full(3, 2)).affine))
-    yield (
-        "Its slabs, with the PET blurred by up to 14 mm",
-        (any_headers(slab(mri, random), blurred(coarse, random.uniform(4, 14), random)) for _ in range(40)),
-    )
-
-    heads = [make_phantom(2.0, seed=seed) for seed in random.integers(1000, size=2)]
-    fdg = [moved_header(head.pet, np.linalg.inv(head.transform)) for head in heads]
-    pairs = [(scan, each) for head, each in zip(heads, fdg, strict=True) for scan in (head.mri, head.ct)]
-    yield (
-        "Generated head, moved 1 m and up to 180 degrees",
-        (displaced(*pair, 1000, random.uniform(0, 180)) for pair in pairs * 2),
-    )
-    yield (
-        "Generated head, sparse tracers",
-        (
-            any_headers(scan, with_tracer(head, tracer, random))
-            for head in heads * 2
-            for tracer in SPARSE_TRACERS
-            for scan in (head.mri, head.ct)
-        ),
-    )
-    yield (
-        "Generated head, CT in a holder",
-        (
-            any_headers(*pair)
-            for head, each in [*zip(heads, fdg, strict=True)] * 4
-            for pair in ((with_holder(head.ct, random), each), (head.mri, with_holder(head.ct, random)))
-        ),
-    )
-
-    hybrids = [in_one_frame(sarcoma(name, "ct"), sarcoma(name, "pet")) for name in sarcomas()]
-    yield "Real PET/CT crops, as scanned", (Trial(*pair, np.eye(4)) for pair in hybrids)
-    yield (
-        "The same, moved 2 to 25 mm within their frame",
-        (displaced(*pair, random.uniform(2, 25), random.uniform(0, 5)) for pair in hybrids * 2),
-    )
-    yield "The same, moved 50 mm with no frame", (displaced(ct, replace(pet, header={}), 50, 10) for ct, pet in hybrids)
-
-    t1, t2 = (volume(f"volumes/thigh-pet-mri/{name}.zip") for name in ("t1", "t2"))
-    yield "Real T1 and T2 of a thigh, bent by 2 to 9 mm", (bent(*pair) for pair in ((t1, t2), (t2, t1)) * 3)
-    yield "Real CT crops and their bent copies", (bent(ct, ct) for ct, _ in hybrids[::2])
-
-    def thigh(name):
-        """The answer is known only at the tumour, from its two contours."""
-        folder = SHARED / "data/volumes/thigh-pet-mri"
-        drawn, target = (contour_centres(folder / f"{each}-contours.dcm")[0] for each in (name, "pet"))
-        mri, body = (volume(f"volumes/thigh-pet-mri/{each}.zip") for each in (name, "pet"))
-        move = random_move(body, random, 200, 15)
-        return Trial(mri, moved_header(body, move), move @ pose_matrix(np.eye(3), drawn, target), drawn[None])
-
-    yield "The thigh in its whole-body PET, at the tumour", map(thigh, ("t1", "t2") * 4)
-
-    head, noise = volume("volumes/head-t1-pd/t1.nii.gz"), random.random(fdg[0].shape, np.float32)
-    unrelated = [(head, replace(fdg[0], data=ndimage.gaussian_filter(noise, blur))) for blur in (0, 4)]
-    unrelated += [(head, hybrids[1][1]), (sarcoma(sarcomas()[7], "mri"), pet)]
-    for kinds in (("mri", "pet"), ("ct", "pet"), ("mri", "ct")) * 6:
-        unrelated.append(tuple(map(sarcoma, random.choice(sarcomas(), 2, replace=False), kinds)))
-    yield "Noise, another body part, another person's limb", (centred(*pair) for pair in unrelated)
-    ct = volume("volumes/ct-gantry-tilt")
-    strangers = (head, pet), (ct, pet), (head, ct), (head, fdg[0]), (head, mri)
-    yield "Another person's head", (centred(*pair) for pair in strangers)
-    mirrored = [(mri, replace(pet, data=np.flip(pet.data, axis))) for axis in range(3)]
-    yield "Simulated pair, one axis reversed", (centred(*pair) for pair in mirrored)

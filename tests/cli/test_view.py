@@ -130,7 +130,7 @@ def test_nothing_to_show_is_one_clear_error(head, command, arguments, cause):
 
 @pytest.mark.parametrize(
     ("folder", "layers", "outlined"),
-    [("sarcoma/STS_002", ["T1", "PET", "CT"], ["PET", "T1"]), ("ct-hospital-disc", ["CT"], [])],
+    [("sarcoma/STS_002", ["T1", "PET", "CT", "Error of PET"], ["PET", "T1"]), ("ct-hospital-disc", ["CT"], [])],
 )
 def test_real_folders(command, shared, folder, layers, outlined):
     done = command("view", shared / "data/volumes" / folder, "-o", "page.html")

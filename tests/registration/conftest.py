@@ -38,6 +38,7 @@ def make_limb(seed):
     mri = scan([20, 900, 300, 40, 800, 380], 0.5, 12, "MR")
     ct = scan([-1000, -100, 50, 1100, -60, 35], 0.5, 10, "CT", "HU")
     pet = scan([0, 0.3, 0.8, 0.3, 0.4, 8], 1.4, 0.01, "PT", "SUV")
+    unbent = ct, pet
     bend, move = random_bend(mri, random, 7), random_move(mri, random, 20, 10)
     # Bone does not bend, so the field fades towards it.
     node_voxels = mri.geometry.to_voxels(bend.geometry.to_world(np.moveaxis(np.indices(bend.geometry.shape), 0, -1)))
@@ -45,7 +46,9 @@ def make_limb(seed):
     bend = replace(bend, vectors=bend.vectors * ((away - 14) / 30).clip(0, 1)[..., None])
     ct, pet = (moved_header(resample(each, each, bend, inverse=True), move) for each in (ct, pet))
     ct, pet = (replace(each, coverage=None) for each in (ct, pet))
-    return SimpleNamespace(mri=mri, ct=ct, pet=pet, labels=labels, truth=bend.then(Affine(move)), move=move)
+    return SimpleNamespace(
+        mri=mri, ct=ct, pet=pet, unbent=unbent, labels=labels, truth=bend.then(Affine(move)), move=move
+    )
 
 
 @pytest.fixture(scope="package")

@@ -54,11 +54,12 @@ def test_another_persons_limb_is_not_bent_to_fit(limb, stranger):
             register(limb.mri, stranger.ct, mode=mode)
 
 
-def test_a_head_stays_rigid_even_if_its_neck_has_bent():
+def test_a_head_stays_rigid_and_says_where_its_neck_has_bent():
     head = make_phantom(3.0)
     data = head.ct.data.copy()
     data[:, :, :14] = np.roll(data[:, :, :14], 2, axis=1)
-    found = register(head.mri, moved_header(replace(head.ct, data=data), head.transform), mode="auto")
+    with pytest.warns(UserWarning, match=r"Near RAS \(.*, -[7-9]\d\)"):
+        found = register(head.mri, moved_header(replace(head.ct, data=data), head.transform))
     assert found.mode == "rigid"
     assert head.error_mm(found.transform) < 1.5
 
@@ -88,7 +89,6 @@ def test_a_pet_is_never_bent_on_its_own_uptake(limb):
     ("change", "cause"),
     [
         (lambda ct, _: moved_header(ct, random_move(ct, np.random.default_rng(0), 500, 0)), "do not overlap"),
-        (lambda ct, _: moved_header(ct, random_move(ct, np.random.default_rng(0), 25, 0)), r"2\d mm apart"),
         (lambda ct, _: replace(ct, header={"FrameOfReferenceUID": "1.9"}), "frames of reference differ"),
         (lambda ct, _: replace(ct, header={"PatientID": "B"}), "different patient IDs"),
         (lambda _, pet: pet, "Only a CT or MRI"),

@@ -17,7 +17,7 @@ from benchmarks.known_answers import (
 from medmeld import load, register
 from medmeld.core.errors import RegistrationError
 from medmeld.core.geometry import pose_matrix
-from medmeld.space.transforms import Affine, as_transform, rigid_part
+from medmeld.space.transforms import as_transform, rigid_part
 
 pytestmark = pytest.mark.filterwarnings("ignore:Doubtful")
 
@@ -26,27 +26,30 @@ def misses_mm(alignment, points, targets):
     return np.linalg.norm(as_transform(alignment.transform).map_points(points) - targets, axis=-1)
 
 
-@pytest.mark.parametrize("has_ct", [False, True])
-def test_the_thighs_tumour_is_found_in_a_whole_body_pet(shared, has_ct):
+def test_the_thighs_tumour_is_found_in_a_whole_body_pet_through_its_ct(shared):
     folder = shared / "data/volumes/thigh-pet-mri"
-    pet, ct = load(folder / "pet.zip"), load(shared / "data/tumours/STS_001/ct.nii.gz") if has_ct else None
+    pet, ct = load(folder / "pet.zip"), load(shared / "data/tumours/STS_001/ct.nii.gz")
     turns = []
     for name in ("t1", "t2"):
         mri = load(folder / f"{name}.zip")
-        found = register(mri, pet, mode="auto", via=ct)
+        found = register(mri, pet, via=ct)
         drawn, target = (contour_centres(folder / f"{each}-contours.dcm")[0] for each in (name, "pet"))
-        assert misses_mm(found, drawn, target) < min(8, found.error_mm)
-        assert found.mode == ("deformable" if has_ct else "rigid")
-        turns.append(rigid_part(as_transform(found.transform), body_points(mri)[::50])[0][:3, :3])
+        assert misses_mm(found, drawn, target) < min(8, found.error_mm, found.error_at(drawn))
+        assert found.mode == "deformable"
+        turns.append(rigid_part(as_transform(found.transform), body_points(mri)[::50])[:3, :3])
     assert np.degrees(np.arccos((np.trace(turns[0] @ turns[1].T) - 1) / 2)) < 10
 
 
-def test_the_thigh_is_placed_alike_however_the_pets_header_is_moved(shared):
-    folder = shared / "data/volumes/thigh-pet-mri"
-    t1, pet = (load(folder / f"{name}.zip") for name in ("t1", "pet"))
-    drawn, target = (contour_centres(folder / f"{each}-contours.dcm")[0] for each in ("t1", "pet"))
-    move = random_move(pet, np.random.default_rng(5), 200, 15)
-    assert misses_mm(register(t1, moved_header(pet, move), mode="auto"), drawn, Affine(move).map_points(target)) < 8
+def test_without_its_ct_the_thigh_is_refused_unless_a_rigid_fit_is_asked_for(shared):
+    t1, pet = (load(shared / f"data/volumes/thigh-pet-mri/{name}.zip") for name in ("t1", "pet"))
+    with pytest.raises(RegistrationError, match="--via"):
+        register(t1, pet)
+    assert register(t1, pet, mode="rigid").doubtful
+
+
+def test_a_whole_body_pet_ct_is_left_as_scanned(shared):
+    found = register(*(load(shared / f"data/volumes/body-pet-ct/{name}.zip") for name in ("ct", "pet")))
+    assert (found.mode, found.doubtful) == ("none", False)
 
 
 def test_one_patients_ct_is_not_bent_onto_anothers_mri(shared):

@@ -221,13 +221,12 @@ def test_two_real_contrasts_agree_both_ways(shared):
     assert error_mm(t1, back.transform @ there.transform, np.eye(4)) < 0.1
 
 
-@pytest.mark.parametrize(("patient", "kind"), [("012", "mri"), ("003", "ct")])
-def test_right_headers_are_kept_where_the_scans_cannot_improve_on_them(shared, patient, kind):
-    fixed, pet = (load(shared / f"data/volumes/sarcoma/STS_{patient}" / name) for name in (kind, "pet.nii.gz"))
-    with pytest.warns(UserWarning, match="Left where its header puts it"):
-        found = register(fixed, pet, mode="auto")
-    assert found.doubtful
-    np.testing.assert_array_equal(found.transform, np.eye(4))
+def test_files_with_no_frame_are_kept_as_scanned_only_if_they_are_a_ct_and_its_tracer(shared):
+    ct, mri, pet = (load(shared / "data/volumes/sarcoma/STS_012" / name) for name in ("ct", "mri", "pet.nii.gz"))
+    np.testing.assert_array_equal(register(ct, pet).transform, np.eye(4))
+    # The MRI is of another visit. By way of the CT, its headers leave the tumour 9 mm off.
+    with pytest.raises(RegistrationError, match=r"--register none"):
+        register(mri, pet)
 
 
 def test_a_thigh_is_not_a_head(shared, phantom):

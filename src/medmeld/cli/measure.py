@@ -10,7 +10,7 @@ from medmeld.cli.options import DosingFlags
 from medmeld.core.choices import RegistrationMode
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
-from medmeld.study.options import ALIGNING, READING, SUV, excluded_file
+from medmeld.study.options import ALIGNING, READING, SIGNED, SUV, excluded_file
 
 
 def measure(
@@ -21,15 +21,15 @@ def measure(
     like: Path | None = None,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     json: bool = False,
-    threshold: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    threshold: Annotated[str | None, SIGNED] = None,
     reference: str | None = None,
     fwhm: float | None = None,
     parcellate: bool = False,
-    at: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
-    sphere: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    at: Annotated[list[str] | None, SIGNED] = None,
+    sphere: Annotated[str | None, SIGNED] = None,
     sphere_mm: float = 30,
     total: bool = False,
-    exclude: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
+    exclude: Annotated[list[str] | None, SIGNED] = None,
     save_regions: Path | None = None,
     save_corrected: Path | None = None,
     template: Path | None = None,
@@ -38,6 +38,8 @@ def measure(
     via: Annotated[Path | None, ALIGNING] = None,
     register: Annotated[RegistrationMode, ALIGNING] = "auto",
     transform: Annotated[Path | None, ALIGNING] = None,
+    start: Annotated[str | None, ALIGNING, SIGNED] = None,
+    within: Annotated[str | None, ALIGNING, SIGNED] = None,
     regions_on: Annotated[str | None, ALIGNING] = None,
     series: Annotated[str | None, READING] = None,
     like_series: Annotated[str | None, READING] = None,
@@ -78,6 +80,8 @@ def measure(
         via: The CT that was taken with the PET or SPECT, to register in its place.
         transform: Your own alignment with --like: from the anatomical scan to the functional one, as fuse writes it.
             If they are of one kind, from --like to SCAN.
+        start: Where that alignment starts, as in fuse.
+        within: The part of the anatomical scan to fit, as in fuse; or the name of one of the regions.
         regions_on: For a result, the layer that new regions were drawn on, where nothing else shows it.
         series: Which series of SCAN: its number, description or UID.
         like_series: Which series of --like.
@@ -126,6 +130,8 @@ def measure(
         via=via,
         register=register,
         transform=transform,
+        initial=start,
+        within=within,
         like_series=like_series,
         regions_on=regions_on,
         allow_different_patients=allow_different_patients,

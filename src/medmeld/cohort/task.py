@@ -16,6 +16,7 @@ from medmeld.cohort.pool import WorkerPool
 from medmeld.core.errors import MedmeldError
 from medmeld.layers.layer import ANATOMICAL, OTHER, VIA
 from medmeld.measuring.quantities import Quantities
+from medmeld.registration.steering import names_file
 from medmeld.study.options import RunOptions
 
 # At the peak of a run. The anatomical grid also holds the registered scan and the result.
@@ -77,6 +78,11 @@ def _survey(task: Task) -> _Survey:
         "inputs": [sorted(map(file_digest, scan.files)) for scan in scans],
         "transform": options.transform and file_digest(options.transform),
         "regions": sorted(map(file_digest, regions)),
+        "steering": [
+            _digests(Path(str(each)).expanduser())
+            for each in (options.start, options.within, options.other_regions)
+            if names_file(each)
+        ],
         # A file's name may decide what it is taken for.
         "meanings": [(scan.modality, scan.units) for scan in scans],
         "outputs": _destinations(task, is_volume),
@@ -102,6 +108,10 @@ def _compare(task: Task, survey: _Survey) -> CaseResult:
     task.folder.check_free(task.case.name, names.values())
     draft = task.folder.new_draft()
     return CaseResult(task.case, visits.compare_case(task.case, names, draft, survey.fingerprint), draft=draft)
+
+
+def _digests(path: Path) -> list[str]:
+    return sorted(digests_under(path).values()) if path.is_dir() else [file_digest(path)]
 
 
 def _destinations(task: Task, is_volume: bool) -> dict[str, str]:
@@ -153,6 +163,8 @@ def make_task(
     if case.visits:
         return Task(visits.with_flags(case, options), options, folder, volume_format, with_report)
     paths: dict[str, Any] = {name: each.absolute() for name, each in vars(options).items() if isinstance(each, Path)}
+    steering = {"start": options.start, "within": options.within}
+    paths |= {name: str(Path(str(each)).expanduser().absolute()) for name, each in steering.items() if names_file(each)}
     if options.method:
         from medmeld.fusion.custom.python import absolute
 

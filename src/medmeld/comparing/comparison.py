@@ -13,7 +13,8 @@ from medmeld.comparing import likeness
 from medmeld.comparing.matching import Lesion, Visit, match, visits_of
 from medmeld.core.image import Image
 from medmeld.layers.layer import Layer
-from medmeld.measuring.findings import DrawnRegions, between, carrying
+from medmeld.measuring.carrying import between, carrying
+from medmeld.measuring.findings import DrawnRegions
 from medmeld.measuring.growing import as_regions
 from medmeld.measuring.picks import Picks
 from medmeld.measuring.spots import Spot, find_spots

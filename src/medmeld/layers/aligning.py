@@ -1,18 +1,16 @@
 """Aligning each scan with the reference, directly or through a parent."""
 
-import math
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
+from medmeld.core.choices import RegistrationMode
 from medmeld.core.errors import MedmeldError, RegistrationError
-from medmeld.core.image import may_share_frame, share_frame
+from medmeld.core.image import Image, may_share_frame, share_frame
 from medmeld.io.meaning import DOSE
 from medmeld.layers.layer import AddedScan, Layer
 from medmeld.layers.loading import is_own_ct
 from medmeld.registration.alignment import Alignment
-from medmeld.registration.register import place, register
-from medmeld.space.transforms import as_transform
+from medmeld.registration.register import follow, place, register
 
 
 def align(scan: AddedScan, scans: Mapping[str, AddedScan]) -> list[Layer]:
@@ -50,6 +48,9 @@ def _likely_parents(scan: AddedScan, scans: Mapping[str, AddedScan]) -> list[Add
         return [reference]
     own = [each for each in structural if is_own_ct(each.image, scan.image)]
     own = sorted(own, key=lambda ct: -ct.image.geometry.size * ct.image.geometry.voxel_volume)[:1]
+    if scan.initial is not None or scan.within is not None:
+        # Both are in the reference's world, and steer the CT too unless that is already aligned.
+        return [each for each in own if _is_registered_with_its_ct(scan, each)] or [reference]
     if scan.mode == "deformable":
         return own or [reference]
     # A lesion that one weighting of an MRI hides may show in another.
@@ -68,19 +69,16 @@ def _through(scan: AddedScan, parent: AddedScan, scans: Mapping[str, AddedScan])
     if parent is reference:
         yield scan.aligned(_with_parent(scan, reference), reference.name)
     elif _is_registered_with_its_ct(scan, parent):
-        found = register(reference.image, scan.image, mode=parent.mode, via=parent.image, allow_different_patients=True)
-        to_parent = found.transform if found.via_transform is None else found.via_transform
-        placed = place(reference.image, parent.image, to_parent)
-        yield parent.aligned(
-            replace(found, image=placed.image, transform=to_parent, via_transform=None, moved_mm=placed.moved_mm),
-            reference.name,
-        )
+        found = _register(reference, scan, parent.mode, via=parent.image)
+        assert found.via
+        yield parent.aligned(found.via, reference.name)
         yield scan.aligned(found, parent.name)
     else:
         if not isinstance(parent, Layer):
             *earlier, parent = align(parent, scans)
             yield from (*earlier, parent)
-        yield scan.aligned(_following(parent, _with_parent(scan, parent), scan, reference), parent.name)
+        step = _with_parent(scan, parent)
+        yield scan.aligned(follow(reference.image, scan.image, parent.alignment, step), parent.name)
 
 
 def _is_registered_with_its_ct(scan: AddedScan, parent: AddedScan) -> bool:
@@ -91,23 +89,19 @@ def _is_registered_with_its_ct(scan: AddedScan, parent: AddedScan) -> bool:
 
 
 def _with_parent(scan: AddedScan, parent: AddedScan) -> Alignment:
-    if scan.given is not None:
+    if scan.given is not None and (scan.image.modality == DOSE or not scan.image.is_volume):
         return place(parent.image, scan.image, scan.given)
+    if scan.given is not None:
+        return _register(parent, scan, "none")
     mode = "none" if scan.image.modality == DOSE else scan.mode
     if mode != scan.mode and not may_share_frame(scan.image, parent.image):
         raise _unplanned_dose()
-    return register(parent.image, scan.image, mode=mode, allow_different_patients=True)
+    return _register(parent, scan, mode)
 
 
-def _following(parent: Layer, step: Alignment, scan: AddedScan, reference: AddedScan) -> Alignment:
-    """The parent's alignment and then a step from it. A step that was not checked adds no error of its own."""
-    first = parent.alignment
-    is_bent_or_moved = step.mode == "deformable" or (first.mode == "none" and step.mode != "none")
-    return replace(
-        place(reference.image, scan.image, parent.transform.then(as_transform(step.transform))),
-        mode=step.mode if is_bent_or_moved else first.mode,
-        quality=first.quality,
-        doubtful=first.doubtful or step.doubtful,
-        error_mm=first.error_mm if math.isnan(step.error_mm) else first.error_mm + step.error_mm,
-        via_transform=first.transform,
+def _register(fixed: AddedScan, scan: AddedScan, mode: RegistrationMode, via: Image | None = None) -> Alignment:
+    """The study has already made sure of the patient."""
+    initial = scan.initial if scan.given is None else scan.given
+    return register(
+        fixed.image, scan.image, mode=mode, via=via, initial=initial, within=scan.within, allow_different_patients=True
     )

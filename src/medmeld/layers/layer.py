@@ -16,6 +16,7 @@ from medmeld.io.frames import Frames
 from medmeld.io.meaning import DOSE
 from medmeld.io.transforms import TransformSource
 from medmeld.registration.alignment import Alignment
+from medmeld.registration.steering import Part, Start, names_file
 from medmeld.space.transforms import Transform, as_transform
 from medmeld.system.outputs import beside
 
@@ -35,6 +36,8 @@ class AddedScan:
     Attributes:
         parent: The layer that it is aligned with. By default that is its own CT, or else the reference.
         mode: How it is to be aligned with its parent, unless a transform is `given`.
+        initial: Where that starts, as for `register`.
+        within: The part that it fits, as for `register`.
         is_found: It was not asked for, but lay beside a PET as its own CT.
         frames: The time points that it was read from, unless it was given as an `Image`.
         reading: The arguments of `load` that it was read with.
@@ -48,6 +51,8 @@ class AddedScan:
     grey: bool = False
     mode: RegistrationMode = "auto"
     given: TransformSource | None = field(default=None, repr=False)
+    initial: "Start | None" = field(default=None, repr=False)
+    within: "Part | None" = field(default=None, repr=False)
     is_found: bool = False
     frames: Frames | None = field(default=None, repr=False)
     reading: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -60,7 +65,7 @@ class AddedScan:
     @property
     def files(self) -> list[Path]:
         """All that it was read from. A NIfTI's BIDS sidecar counts, as it is named as a run record would be."""
-        given = [Path(self.given)] if isinstance(self.given, str | Path) else []
+        given = [Path(str(each)) for each in (self.given, self.initial, self.within) if names_file(each)]
         if not (self.frames and self.frames.scan.files):
             return given
         return [self.frames.path, beside(self.frames.path, ".json"), *self.frames.scan.files, *given]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import combinations, zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
 from medmeld.core.errors import MedmeldError
@@ -11,12 +11,12 @@ from medmeld.core.image import Image
 from medmeld.io.frames import Frames
 from medmeld.layers.layer import Layer, titles_of
 from medmeld.measuring import quantities
+from medmeld.measuring.carrying import Overlap, between, overlap, with_carrying
 from medmeld.measuring.quantities import Quantities
 from medmeld.measuring.statistics import Row, Threshold
-from medmeld.measuring.table import are_outside, measure_frames, with_alignment
+from medmeld.measuring.table import are_outside, measure_frames
 from medmeld.regions.placement import reaches
 from medmeld.regions.region import Regions, placed_on
-from medmeld.registration.alignment import Alignment
 from medmeld.space.transforms import IDENTITY, Affine, Transform
 
 if TYPE_CHECKING:
@@ -88,22 +88,20 @@ def drawn(regions: Regions, layer: str, scans: Mapping[str, Image], sha256: str 
     return DrawnRegions(placed.without_identifiers(*(scan.header for scan in scans.values())), layer, sha256)
 
 
-def between(source: Layer, target: Layer) -> Transform:
-    """From one layer's world to another's."""
-    return source.transform.inverse().then(target.transform)
-
-
-def carrying(source: Layer, target: Layer) -> Alignment | None:
-    """The least certain alignment on the way between two layers. A scan and the CT that carries it count as one."""
-    if source is target or (target.parent == source.name and source.parent):
-        return None
-    alignments = [layer.alignment for layer in (source, target) if layer.parent]
-    return max(alignments, key=lambda alignment: (alignment.doubtful, alignment.error_mm))
-
-
-def with_carrying(rows: Sequence[Row], source: Layer, target: Layer) -> list[Row]:
-    alignment = carrying(source, target)
-    return with_alignment(rows, alignment) if alignment else list(rows)
+def overlaps_of(sets: Sequence[DrawnRegions], layers: Mapping[str, Layer]) -> list[Overlap]:
+    """Of each region that was drawn under one name on two layers, on the reference's grid."""
+    reference, found = next(iter(layers.values())), []
+    grid = reference.image.geometry
+    for both in combinations(sets, 2):
+        first, second = ({region.name.casefold(): region for region in each.regions} for each in both)
+        for name in (name for name in first if name in second and both[0].layer != both[1].layer):
+            one, other = (
+                replace(each.on(reference, layers), regions=(named[name],)).patches(grid)[0]
+                for each, named in zip(both, (first, second), strict=True)
+            )
+            if not (one.is_empty or other.is_empty):
+                found.append(overlap(first[name].name, (both[0].layer, both[1].layer), one, other, grid))
+    return found
 
 
 def tabulate(
@@ -149,7 +147,7 @@ def findings_of(
     placed = [(each.on(target, layers), layers[each.layer]) for each in sets]
     for own, table in zip(sets, tabulate(target, placed, Threshold(), asked), strict=True):
         source, count = layers[own.layer], len(own.regions)
-        rows = with_carrying(table.frames[0], source, target)
+        rows = with_carrying(table.frames[0], table.regions, source, target)
         if are_outside(rows) and not reaches(own.regions, source.image):
             raise MedmeldError(
                 "No region lies within any of the scans. Give the regions that were drawn on one of them."

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.layers.layer import Layer
-from medmeld.measuring.findings import DrawnRegions, Table, carrying, tabulate, with_carrying
+from medmeld.measuring.carrying import carrying, with_carrying
+from medmeld.measuring.findings import DrawnRegions, Table, tabulate
 from medmeld.measuring.picks import Picks
 from medmeld.measuring.quantities import Quantities, combined, with_same_keys
 from medmeld.measuring.statistics import PLACE_KEYS, VALUE_KEYS, Row, Threshold
@@ -93,7 +94,8 @@ def _measure(
     if total:
         tables[0] = tables[0]._replace(frames=[[*rows, _total(rows, target.image)] for rows in tables[0].frames])
     for table, (_, source) in zip(tables, sets, strict=True):
-        rows += with_carrying(as_curves(table.frames, dynamic.scan) if dynamic else table.frames[0], source, target)
+        own = as_curves(table.frames, dynamic.scan) if dynamic else table.frames[0]
+        rows += with_carrying(own, table.regions, source, target)
     return Measurements(with_same_keys(rows), target.image, tables[0], carrying(sets[0][1], target))
 
 

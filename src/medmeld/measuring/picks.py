@@ -8,7 +8,8 @@ import numpy as np
 
 from medmeld.core.errors import MedmeldError
 from medmeld.layers.layer import Layer
-from medmeld.measuring.findings import DrawnRegions, between
+from medmeld.measuring.carrying import between
+from medmeld.measuring.findings import DrawnRegions
 from medmeld.measuring.points import SEARCH_MM
 from medmeld.regions.region import Provenance, Region, Regions
 from medmeld.regions.shapes import Mask

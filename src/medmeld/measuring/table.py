@@ -19,7 +19,6 @@ from medmeld.measuring.statistics import (
 )
 from medmeld.regions.patch import Patch, ScatteredPatch
 from medmeld.regions.region import Region, Regions
-from medmeld.registration.alignment import Alignment
 from medmeld.system.threads import thread_map
 
 _WHOLLY_COVERED = 0.995  # of a region; to miss less is rounding at the scan's faces
@@ -63,13 +62,6 @@ def as_curves(tables: Sequence[list[Row]], scan: Scan) -> list[Row]:
         for curve in zip(*tables, strict=True)
         for time, row in zip(times, curve, strict=True)
     ]
-
-
-def with_alignment(rows: Sequence[Row], alignment: Alignment) -> list[Row]:
-    """The rows of regions that were carried over from another scan. Their numbers are no better than the alignment."""
-    error = alignment.error_mm if np.isfinite(alignment.error_mm) else None
-    doubt = " The alignment that carried the region over is doubtful." * alignment.doubtful
-    return [row | {"note": (row["note"] + doubt).strip(), "alignment_error_mm": error} for row in rows]
 
 
 def _rows(scan: Image, regions: Regions, patches: Sequence[Patch], threshold: Threshold) -> list[Row]:

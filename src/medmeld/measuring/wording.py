@@ -23,6 +23,7 @@ _HEADINGS = {
     "corrected_mean": "Corrected mean",
     "corrected_suvr": "Corrected SUVR",
     "asymmetry": "Asymmetry",
+    "alignment_error_mm": "Alignment, mm",
 }
 _IN_BRIEF = {"suvr": "SUVR", "corrected_mean": "corrected mean", "corrected_suvr": "corrected SUVR"}
 
@@ -40,7 +41,7 @@ def significant(value: float | None, digits: int = 4) -> str:
 def numbers(rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
     """The headings of the columns that hold any number, and each row's cells."""
     keys = [key for key in _HEADINGS if any(row.get(key) is not None for row in rows)]
-    return [_HEADINGS[key] for key in keys], [[significant(row[key]) for key in keys] for row in rows]
+    return [_HEADINGS[key] for key in keys], [[significant(row.get(key)) for key in keys] for row in rows]
 
 
 def brief(row: Mapping[str, Any]) -> str:

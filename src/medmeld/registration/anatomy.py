@@ -16,16 +16,13 @@ def have_depth(*scans: Image) -> bool:
     return all(scan.is_volume and min(scan.shape) >= FEWEST_SLICES_TO_DEFORM for scan in scans)
 
 
-def may_deform(fixed: Image, moving: Image) -> bool:
-    """Whether both are structural scans of the body. A moving scan of unknown kind might be a PET."""
-    are_structural = moving.modality in _STRUCTURAL_MODALITIES and not (is_tracer(fixed) or is_tracer(moving))
-    if not (are_structural and have_depth(fixed, moving)):
-        return False
-    # What cannot be told may be a head, which is never deformed.
+def are_structural(fixed: Image, moving: Image) -> bool:
+    """Whether both are volumes of anatomy. A moving scan of unknown kind might be a PET."""
+    is_known = moving.modality in _STRUCTURAL_MODALITIES
+    return is_known and not (is_tracer(fixed) or is_tracer(moving)) and have_depth(fixed, moving)
+
+
+def show_soft_body(fixed: Image, moving: Image) -> bool:
+    """Whether they show a limb or a trunk. What cannot be told may be a head, which is rigid."""
     parts = {find_body(scan).part for scan in (fixed, moving)}
     return "body" in parts and "head" not in parts
-
-
-def is_limb_with_tracer(fixed: Image, moving: Image) -> bool:
-    is_pair = moving.is_functional and not is_tracer(fixed) and have_depth(fixed, moving)
-    return is_pair and find_body(fixed).is_limb and not find_body(moving).is_head

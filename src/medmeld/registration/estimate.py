@@ -6,15 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from medmeld.core.choices import RegistrationMode
-from medmeld.core.image import share_frame
-from medmeld.registration import refusals
-from medmeld.registration.alignment import AppliedMode
-from medmeld.registration.anatomy import is_limb_with_tracer, is_tracer, may_deform
+from medmeld.core.geometry import apply_matrix
+from medmeld.core.image import Image, share_frame
+from medmeld.registration import evidence, refusals, verdict
+from medmeld.registration.alignment import AppliedMode, values_at, worst_place
+from medmeld.registration.anatomy import are_structural, is_tracer
+from medmeld.registration.candidates import Candidate, candidates, deformed
+from medmeld.registration.judging import Errors, Judged
+from medmeld.registration.preprocess import cropped_around
 from medmeld.registration.rigid.pair import ScanPair
-from medmeld.registration.verdict import MOST_ERROR_MM, error_bound, headers_error_mm
-from medmeld.space.transforms import IDENTITY, Affine, Transform
+from medmeld.registration.rigid.search import Breadth
+from medmeld.space.transforms import IDENTITY, Affine, Transform, rigid_part
 
-_RIGID_BODY_ERROR_MM = 1.5  # a rigid error this small leaves nothing to deform
+_MOST_STRETCH = 1.4  # of a length; an affine fit that needs more has matched something else
+_LOCAL_FAULT_RATIO = 3  # of the mean error: a place that is further off has a fault of its own
+_CHANCE_SHARE = 0.05  # of the places, which lie beyond their stated error by chance
+_REACH_WITHIN_MM = 40.0  # further than a part lies from where the whole puts it
 
 
 class Estimate(NamedTuple):
@@ -22,66 +29,133 @@ class Estimate(NamedTuple):
 
     transform: Transform
     mode: AppliedMode
-    quality: float
-    error_mm: float
+    quality: float = math.nan
+    doubtful: bool = False
+    error_mm: float = math.nan
+    errors: Image | None = None
 
 
-def estimate(pair: ScanPair, mode: RegistrationMode, *, trust_headers: bool = False) -> Estimate:
-    """The best transform that `mode` allows. `trust_headers` counts as a shared frame of reference does in auto."""
+def estimate(pair: ScanPair, mode: RegistrationMode, *, is_one_visit: bool = False) -> Estimate:
+    """The best transform that `mode` allows. `is_one_visit` counts as a shared frame of reference does in auto."""
     fixed, moving = pair.fixed, pair.moving
-    is_one_frame = trust_headers or (mode == "auto" and share_frame(fixed, moving))
+    is_free = mode == "auto" and pair.start is None
+    is_vouched = is_free and (is_one_visit or share_frame(fixed, moving))
+    # A CT and a tracer that lie in line are a hybrid scanner's, whatever conversion has done to their frames.
+    has_ct = "CT" in (fixed.modality, moving.modality)
+    is_hybrid = is_free and is_tracer(fixed) != is_tracer(moving) and (is_vouched or has_ct)
     if mode == "deformable":
         refusals.require_deformable(fixed, moving)
     if pair.search.is_blank:
-        if is_one_frame:
-            return Estimate(IDENTITY, "none", math.nan, math.nan)
+        if is_vouched:
+            return Estimate(IDENTITY, "none")
         raise refusals.blank()
-    evidence = pair.search.run(is_hybrid=trust_headers or (is_one_frame and (is_tracer(fixed) or is_tracer(moving))))
-    if evidence.is_mirrored:
-        raise refusals.mirrored(evidence.mirror_normal)
+    best = best_fit(pair, mode, is_hybrid=is_hybrid)
+    if best.is_mirrored:
+        raise refusals.mirrored(best.candidate.finding.mirror_normal)
+    if not best.is_found:
+        return _unconfirmed(best, mode, is_vouched=is_vouched)
+    if (is_vouched or is_hybrid) and not best.candidate.is_deformed and best.shows_no_move:
+        return _estimate(best, IDENTITY, "none", best.errors_as_scanned)._replace(doubtful=False)
+    if is_vouched and max(best.from_headers_mm, verdict.MOST_ERROR_MM) < best.errors.mean_mm:
+        # The headers fit poorly, but the images cannot say where else the scan lies.
+        return _estimate(best, IDENTITY, "none", best.errors_of(IDENTITY))
+    if is_free:
+        refusals.require_certain(pair, best.errors.mean_mm, is_deformed=best.candidate.is_deformed)
+    return as_asked(best, mode)
 
-    is_not_rigid = mode == "auto" and evidence.error_mm > _RIGID_BODY_ERROR_MM and may_deform(fixed, moving)
-    if (is_not_rigid or mode == "deformable") and (evidence.is_found or evidence.beats_mirror_image):
-        from medmeld.registration.deformable.fit import TISSUE
-        from medmeld.registration.deformable.selection import best_deformation
 
-        poses = [pair.fixed_to_moving(pose) for pose in (evidence.pose, *pair.search.rival_poses())]
-        best = best_deformation(pair, poses, TISSUE, evidence.error_mm, must_stand_out=not evidence.is_found)
-        if best and (best.beats_rigid or mode == "deformable"):
-            return _accepted(pair, best.transform, "deformable", best.error_mm)
-    if mode == "deformable":
+def best_fit(pair: ScanPair, mode: RegistrationMode, *, is_hybrid: bool = False) -> Judged:
+    """Search no more widely than it takes. A body is deformed in any mode, since that shows a pose's true error."""
+    deforms = mode == "deformable" or (are_structural(pair.fixed, pair.moving) and pair.is_soft)
+    breadths: list[Breadth] = ["shifted", "likely", "unlikely"] if is_hybrid else ["likely", "unlikely"]
+    for breadth, candidate in zip(breadths, candidates(pair, breadths, deforms=deforms), strict=True):
+        stretches = np.linalg.svd(candidate.finding.pose[:3, :3], compute_uv=False)
+        best = Judged(pair, candidate, 1.0 if max(stretches[0], 1 / stretches[-1]) > _MOST_STRETCH else None)
+        # A hybrid scanner's two scans have seldom moved at all.
+        is_in_place = breadth == "shifted" and best.is_found and best.shows_no_move
+        if is_in_place or (breadth != "shifted" and best.mismatch <= verdict.DOUBTFUL_MISMATCH):
+            break
+    return best if mode == "deformable" else best.simplified()
+
+
+def as_asked(best: Judged, mode: RegistrationMode) -> Estimate:
+    if best.candidate.is_deformed and mode in ("rigid", "affine"):
+        pose = best.rigid_part if mode == "rigid" else Affine(best.candidate.finding.pose)
+        return _estimate(best, pose, mode, best.errors_of(pose))
+    return _estimate(best, best.transform, _kind(best.pair, best.candidate), best.errors)
+
+
+def check(pair: ScanPair, transform: Transform) -> Estimate:
+    """A user's own transform, against the best that is found from it. It is never refused."""
+    if pair.search.is_blank:
+        return Estimate(transform, "given")
+    best = best_fit(pair, "auto")
+    if not best.is_found:
+        return Estimate(transform, "given", pair.quality(transform), doubtful=best.is_mirrored)
+    found = _estimate(best, transform, "given", best.errors_of(transform))
+    # A transform that lies within the fit's own error may well be the better of the two.
+    places, own_mm, _ = best.errors
+    is_apart = np.mean((places.distances_mm(transform, best.transform) > own_mm)[places.in_body]) > _CHANCE_SHARE
+    return found._replace(doubtful=found.doubtful and bool(is_apart))
+
+
+def estimate_within(pair: ScanPair, part: Image, fitted: Image) -> Estimate:
+    """The pose that suits the mask `fitted`, with its mean error over the mask `part`.
+
+    A small part matches in many places, so the fit of the whole says where to start, and how far off the rest is.
+    """
+    if pair.search.is_blank:
+        raise refusals.blank()
+    whole = best_fit(pair, "auto")
+    if whole.is_mirrored:
+        raise refusals.mirrored(whole.candidate.finding.mirror_normal)
+    if not whole.is_found and pair.start is None and not share_frame(pair.fixed, pair.moving):
         raise refusals.not_found()
-    if (error_mm := headers_error_mm(evidence, is_one_frame=is_one_frame)) is not None:
-        return Estimate(IDENTITY, "none", pair.quality(IDENTITY), error_mm)
-    pose = pair.fixed_to_moving(evidence.pose)
-    if mode != "affine" and evidence.is_likely and evidence.is_loose and is_limb_with_tracer(fixed, moving):
-        return _on_limb(pair, pose)
-    if not evidence.is_found:
+    inner, outer = (mask.geometry.to_world(np.argwhere(mask.data)) for mask in (part, fitted))
+    start = rigid_part(whole.transform, outer) if whole.is_found else np.eye(4) if pair.start is None else pair.start
+    if not pair.moving.geometry.contains(apply_matrix(start, inner)).any():
+        raise refusals.outside()
+    moving = cropped_around(pair.moving, apply_matrix(start, outer), _REACH_WITHIN_MM)
+    near = ScanPair(cropped_around(pair.fixed, outer, 0), moving, affine=pair.affine, start=start, within=fitted)
+    near.is_soft = pair.is_soft
+    if near.search.is_blank:
+        raise refusals.outside()
+    finding = near.find("nearby")
+    pose, places = Affine(finding.pose), whole.places
+    local_mm = verdict.error_mm(evidence.lengths(near, Candidate(finding, pose), places), verdict.AT_A_PLACE)
+    if whole.is_found:
+        local_mm = np.where(values_at(fitted, places.points) > 0, local_mm, whole.errors_of(pose).local_mm)
+    errors = Errors(places, local_mm, math.nan).image
+    error_mm = float(values_at(errors, inner).mean())
+    doubtful = error_mm > verdict.DOUBTFUL_ERROR_MM or whole.mismatch > verdict.DOUBTFUL_MISMATCH
+    return Estimate(pose, "affine" if pair.affine else "rigid", near.quality(pose), doubtful, error_mm, errors)
+
+
+def _unconfirmed(best: Judged, mode: RegistrationMode, *, is_vouched: bool) -> Estimate:
+    """Where the images single out no pose, only the scanner or the user can. A bent body may still stand out."""
+    pair = best.pair
+    if is_vouched and (best.headers_fit or best.candidate.finding.agreement < verdict.CHANCE_AGREEMENT):
+        return Estimate(IDENTITY, "none", pair.quality(IDENTITY))
+    if pair.start is None and mode == "auto":
         raise refusals.not_found()
-    return _accepted(pair, Affine(pose), "affine" if mode == "affine" else "rigid", evidence.error_mm)
-
-
-def estimate_from_pose(pair: ScanPair, pose: np.ndarray) -> Estimate:
-    """The deformation that follows a pose which other scans gave."""
-    from medmeld.registration.deformable.fit import FAINT
-    from medmeld.registration.deformable.selection import best_deformation
-
-    best = best_deformation(pair, [pose], FAINT, MOST_ERROR_MM) if may_deform(pair.fixed, pair.moving) else None
-    if not best:
+    afresh = ScanPair(pair.fixed, pair.moving, affine=pair.affine, start=pair.start)
+    finding = afresh.find("likely" if pair.start is None else "nearby")
+    if pair.start is None and not (pair.is_soft and finding.standing >= verdict.CLEAR_STANDING):
         raise refusals.not_found()
-    return _accepted(pair, best.transform, "deformable", best.error_mm)
+    near = deformed(pair, finding, finding.pose) if mode == "deformable" else Candidate(finding, Affine(finding.pose))
+    return Estimate(near.transform, _kind(pair, near), pair.quality(near.transform), doubtful=True)
 
 
-def _on_limb(pair: ScanPair, pose: np.ndarray) -> Estimate:
-    from medmeld.registration.limb import register_limb
-
-    placed = register_limb(pair, pose)
-    if placed is None:
-        raise refusals.no_lesion()
-    return _accepted(pair, Affine(placed.pose), "rigid", error_bound(placed.uncertainty_mm))
+def _kind(pair: ScanPair, candidate: Candidate) -> AppliedMode:
+    return "deformable" if candidate.is_deformed else "affine" if pair.affine else "rigid"
 
 
-def _accepted(pair: ScanPair, transform: Transform, mode: AppliedMode, error_mm: float) -> Estimate:
-    if not error_mm <= MOST_ERROR_MM:
-        raise refusals.too_uncertain(pair.fixed, pair.moving, error_mm, is_deformed=mode == "deformable")
-    return Estimate(transform, mode, pair.quality(transform), error_mm)
+def _estimate(best: Judged, transform: Transform, mode: AppliedMode, errors: Errors) -> Estimate:
+    image = errors.image
+    has_local_fault = best.is_precise and worst_place(image)[0] > max(
+        verdict.MOST_ERROR_MM, _LOCAL_FAULT_RATIO * errors.mean_mm
+    )
+    doubtful = (
+        errors.mean_mm > verdict.DOUBTFUL_ERROR_MM or has_local_fault or best.mismatch > verdict.DOUBTFUL_MISMATCH
+    )
+    return Estimate(transform, mode, best.pair.quality(transform), bool(doubtful), errors.mean_mm, image)

@@ -7,10 +7,11 @@ import numpy as np
 from medmeld.core.geometry import apply_matrix
 from medmeld.core.image import Image
 from medmeld.registration.rigid.search import Search
-from medmeld.registration.verdict import MOST_ERROR_MM, error_bound
+from medmeld.registration.verdict import MOST_ERROR_MM
 from medmeld.system.progress import track
 
 _LEAST_AGREEMENT = 0.3  # of the edges; the first frames hold little but noise and blood
+_ERROR_PER_SCATTER = 1.8  # a smaller move may be noise
 _LEAST_MOVE_VOXELS = 0.3  # interpolation would blur more than correcting a smaller move sharpens
 
 
@@ -24,7 +25,8 @@ def frame_poses(frames: Iterable[Image], durations: Sequence[float], reference: 
         search, pose, error_mm = Search(reference, frame), None, np.inf
         if not search.is_blank:
             found, agreement = search.run_nearby()
-            error_mm, points = error_bound(found.uncertainty_mm), search.middle.body_points
+            points = search.middle.body_points
+            error_mm = _ERROR_PER_SCATTER * float(found.scatter_mm(points).mean())
             if agreement >= _LEAST_AGREEMENT and error_mm <= MOST_ERROR_MM:
                 pose = found.pose
         poses.append(pose)

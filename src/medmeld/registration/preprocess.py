@@ -83,6 +83,14 @@ def crop(scan: Image, first: np.ndarray, stop: np.ndarray) -> Image:
     )
 
 
+def cropped_around(scan: Image, points: np.ndarray, margin_mm: float) -> Image:
+    """The part of a scan around some points."""
+    voxels, margin = scan.geometry.to_voxels(points), margin_mm / scan.geometry.spacing + 2
+    first = np.floor(voxels.min(axis=0) - margin).clip(0, np.array(scan.shape) - 2).astype(int)
+    stop = np.ceil(voxels.max(axis=0) + margin).clip(first + 2, scan.shape).astype(int)
+    return crop(scan, first, stop)
+
+
 def unmeasured(scan: Image) -> Image | None:
     """Where a scalar volume has no data, if anywhere."""
     holes = None if scan.coverage is None else ~scan.coverage

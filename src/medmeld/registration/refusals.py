@@ -7,7 +7,8 @@ import numpy as np
 from medmeld.core.errors import RegistrationError
 from medmeld.core.image import Image
 from medmeld.registration.anatomy import FEWEST_SLICES_TO_DEFORM, have_depth, is_tracer
-from medmeld.registration.verdict import MOST_ERROR_MM
+from medmeld.registration.rigid.pair import ScanPair
+from medmeld.registration.verdict import MOST_DEFORMED_ERROR_MM, MOST_ERROR_MM
 
 _AXIS_NAMES = ("left and right", "front and back", "head and feet, or the order of its slices,")
 _TRUST_HEADERS = 'If their headers already align them, use --register none (in Python, mode="none")'
@@ -32,33 +33,36 @@ def blank() -> RegistrationError:
 def mirrored(normal: np.ndarray) -> RegistrationError:
     return RegistrationError(
         "One scan fits the other better as its mirror image, so its header probably has "
-        f"{_AXIS_NAMES[np.abs(normal).argmax()]} reversed. Convert it again from the scanner's files."
+        f"{_AXIS_NAMES[np.abs(normal).argmax()]} reversed. Convert it again from the scanner's files, and check that "
+        "both show the same side of the body."
     )
 
 
 def not_found() -> RegistrationError:
     return RegistrationError(
         "Registration did not find the same anatomy in both scans. Check that they show the same part of the same "
-        f"person. {_TRUST_HEADERS}. Or give a PET's own CT with --via, or your own --transform."
+        f"person. {_TRUST_HEADERS}. Or give a PET's own CT with --via, a rough alignment with --start, or your own "
+        "--transform."
     )
 
 
-def no_lesion() -> RegistrationError:
-    return RegistrationError(
-        "The limb lay differently in the two scans, and no lesion is hot enough to place the second by. "
-        f"Give its own CT with --via, or your own --transform. {_TRUST_HEADERS}."
-    )
-
-
-def too_uncertain(fixed: Image, moving: Image, error_mm: float, *, is_deformed: bool) -> RegistrationError:
-    remedies = ["scans that show more of the body", "your own --transform"]
-    if moving.is_functional:
+def require_certain(pair: ScanPair, error_mm: float, *, is_deformed: bool) -> None:
+    most_mm = MOST_DEFORMED_ERROR_MM if is_deformed else MOST_ERROR_MM
+    if error_mm <= most_mm:
+        return
+    remedies = ["scans that show more of the body", "the region that matters as --within", "your own --transform"]
+    if pair.moving.is_functional and pair.fixed.modality != "CT":
         remedies.insert(0, "the CT that was taken with the second scan as --via")
-    elif not is_deformed and have_depth(fixed, moving) and not is_tracer(fixed):
-        remedies.insert(0, "--register deformable if the body has bent")
+    raise RegistrationError(
+        f"The best alignment may be {math.ceil(error_mm)} mm off, and the limit is {most_mm:g} mm. "
+        f"Give {', or '.join(remedies)}. {_TRUST_HEADERS}. To have the fit all the same, marked as doubtful, ask for "
+        f"it by name: --register {'deformable' if is_deformed else 'rigid'}."
+    )
+
+
+def outside() -> RegistrationError:
     return RegistrationError(
-        f"The best alignment may be {math.ceil(error_mm)} mm off, and the limit is {MOST_ERROR_MM:g} mm. "
-        f"Give {', or '.join(remedies)}. {_TRUST_HEADERS}."
+        "The region to register within is blank, or lies outside the second scan. Give one that both scans show."
     )
 
 

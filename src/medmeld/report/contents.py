@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from medmeld.core.image import Image
 from medmeld.display.pair import Pair, Source
 from medmeld.layers.layer import Layer
-from medmeld.measuring.findings import Brain, DrawnRegions, Findings
+from medmeld.measuring.carrying import Overlap
+from medmeld.measuring.findings import Brain, DrawnRegions, Findings, overlaps_of
 from medmeld.measuring.quantities import Quantities, with_same_keys
 from medmeld.measuring.statistics import Row
 
@@ -53,6 +55,10 @@ class Contents:
     @property
     def reference(self) -> Layer:
         return next(iter(self.layers.values()))
+
+    @cached_property
+    def overlaps(self) -> list[Overlap]:
+        return overlaps_of(self.regions, self.layers)
 
     @property
     def rows(self) -> list[Row]:

@@ -1,4 +1,4 @@
-"""What a deformation did to the second scan: how it lay before, and how much each place was stretched."""
+"""What registration did to the second scan: how it lay before, how it was stretched, and how far off it may be."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,12 +8,16 @@ import numpy as np
 
 from medmeld.core.geometry import Geometry
 from medmeld.core.image import Image
+from medmeld.display.pair import Source
+from medmeld.display.windows import Window
 from medmeld.layers.layer import Layer
-from medmeld.space.transforms import Affine, Transform, field_domain, node_positions
+from medmeld.registration.alignment import worst_place
+from medmeld.registration.verdict import MOST_ERROR_MM
+from medmeld.space.transforms import Affine, Transform, field_domain, jacobians, node_positions
 
 STRETCH_STEP = 1.0  # per cent
+_ERROR_WINDOW = Window(0, 15)  # millimetres
 _MOST_NODES_PER_AXIS = 64  # about as many as a registration's field has
-_NUDGE_MM = 1.0
 _LEAST_JACOBIAN = 0.01  # a given field may fold, where the stretch has no finite value
 
 
@@ -30,6 +34,18 @@ def deformation_layers(layer: Layer) -> Callable[[Geometry], DeformationLayers] 
     return partial(_on_grid, layer) if is_shown else None
 
 
+def error_source(layer: Layer, reference: Source, title: str) -> Source | None:
+    """The map of a layer's error as one more scan, unless it was moved rigidly and fits everywhere."""
+    from medmeld.registration.resample import resample
+
+    alignment, errors = layer.alignment, layer.alignment.errors
+    if errors is None or alignment.mode == "none":
+        return None
+    if not (alignment.doubtful or alignment.mode == "deformable" or worst_place(errors)[0] > MOST_ERROR_MM):
+        return None
+    return Source(resample(errors, reference.image), _ERROR_WINDOW, reference.axis, "magma", title=f"Error of {title}")
+
+
 def _on_grid(layer: Layer, grid: Geometry) -> DeformationLayers:
     from medmeld.space.resampler import resample_onto
 
@@ -42,11 +58,5 @@ def _on_grid(layer: Layer, grid: Geometry) -> DeformationLayers:
 
 def _stretch(transform: Transform, nodes: Geometry) -> np.ndarray:
     """The transform leads into the second scan, so where it shrinks volumes, that scan is shown stretched."""
-    points = node_positions(nodes)
-    columns = [
-        transform.map_points(points + step) - transform.map_points(points - step) for step in np.eye(3) * _NUDGE_MM
-    ]
-    jacobian = np.linalg.det(np.stack(columns, axis=-1) / (2 * _NUDGE_MM)) * np.sign(
-        np.linalg.det(transform.matrix_part)
-    )
+    jacobian = jacobians(transform, node_positions(nodes))
     return (100 / np.maximum(jacobian, _LEAST_JACOBIAN) - 100).astype(np.float32)

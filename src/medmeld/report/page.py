@@ -10,7 +10,7 @@ from medmeld.quality.scores import Scores, score_method
 from medmeld.report import wording
 from medmeld.report.atlas import side_chart, with_atlas
 from medmeld.report.contents import Contents, Fusion
-from medmeld.report.deformation import deformation_layers
+from medmeld.report.deformation import deformation_layers, error_source
 from medmeld.report.legend import fused_source, scan_names, two_tone_bar
 from medmeld.report.measures import audit_panel, metric_table
 from medmeld.report.packing import Plan, Slab, pack, size_of
@@ -29,8 +29,12 @@ def write_report(path: Path, contents: Contents) -> None:
     sources, above = [contents.sources[name] for name in names], contents.layers[names[:2][-1]]
     picture, deform = (fused_source(fusion.pair, fusion.image), deformation_layers(above)) if fusion else (None, None)
     groups = [contents.findings, [*filter(None, [hottest_of(above, contents.reference)])]]
+    # An overlap goes with whichever of its layers was added later.
+    order = list(contents.layers).index
+    overlaps = {name: [each for each in contents.overlaps if max(each.layers, key=order) == name] for name in names}
+    shown = [*sources, *filter(None, [error_source(above, sources[0], titles[above.name])])]
     registrations = [
-        wording.registration(titles[name], contents.layers[name].alignment)
+        wording.registration(titles[name], contents.layers[name].alignment, overlaps[name])
         for name in names
         if contents.layers[name].parent
     ]
@@ -58,9 +62,9 @@ def write_report(path: Path, contents: Contents) -> None:
                 "facts": wording.scan_facts(contents.layers[name].image, contents.digests[name], source, step),
                 "notes": contents.layers[name].image.notes,
             }
-            for name, source, step in zip(names, sources, plan.steps, strict=True)
+            for name, source, step in zip(names, sources, plan.steps, strict=False)
         ]
-        viewer = viewer_settings(sources, fusion, plan, marks, is_deformed="before" in slabs[0])
+        viewer = viewer_settings(shown, fusion, plan, marks, is_deformed="before" in slabs[0])
         reduction = wording.reduction(sources, plan)
         slabs = with_atlas(slabs, plan, marks)
         sides = side_chart(contents.findings, marks)
@@ -78,7 +82,7 @@ def write_report(path: Path, contents: Contents) -> None:
 
     budget = _SLAB_BYTES
     while True:
-        plan, slabs = pack(sources, picture, deform, budget)
+        plan, slabs = pack(shown, picture, deform, budget)
         write(plan, slabs)
         excess = path.stat().st_size - _PAGE_BYTES
         if excess < 0 or plan.grid.size == 1:

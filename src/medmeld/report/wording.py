@@ -7,6 +7,7 @@ import numpy as np
 
 from medmeld.core.image import Image
 from medmeld.display.pair import Source
+from medmeld.measuring.carrying import Overlap
 from medmeld.registration.alignment import Alignment
 from medmeld.report.contents import Fusion
 from medmeld.report.packing import Plan, keeps_maximum
@@ -40,7 +41,7 @@ def tag(digests: Mapping[str, str]) -> str:
     return "".join(digest[:_TAG_LETTERS] for digest in digests.values())[: 2 * _TAG_LETTERS]
 
 
-def registration(name: str, alignment: Alignment) -> Registration:
+def registration(name: str, alignment: Alignment, overlaps: Sequence[Overlap]) -> Registration:
     error, is_volume, facts = alignment.error_mm, alignment.image.is_volume, []
     if np.isfinite(error):
         facts.append(("Error that may remain", f"up to {error:g} mm"))
@@ -48,8 +49,19 @@ def registration(name: str, alignment: Alignment) -> Registration:
         facts.append(("Correction already made", f"{alignment.moved_mm:.1f} mm from its header's position"))
     if (coverage := alignment.image.coverage) is not None:
         facts.append(("Covered by this scan", f"{np.count_nonzero(coverage) / coverage.size:.0%} of the grid"))
+    if is_volume and alignment.mode != "none":
+        shift, rotation, (least, most) = alignment.movement
+        facts.append(("Shift: right, front, head", f"{_listed(shift)} mm"))
+        facts.append(("Rotation about those axes", f"{_listed(rotation)} degrees"))
+        if alignment.mode != "rigid":
+            facts.append(("Jacobian", f"{least:.2f} to {most:.2f}"))
+    for each in overlaps:
+        distances = f"{each.mean_distance_mm:.1f} mm apart, and at most {each.most_distance_mm:.1f}"
+        facts.append((f"{each.region}, drawn twice", f"Dice {each.dice:.2f}; surfaces {distances}"))
     if alignment.doubtful:
         verdict, tone = "Doubtful alignment", "doubt"
+    elif np.isfinite(error) and alignment.mode == "none":
+        verdict, tone = "As scanned", "good"
     elif np.isfinite(error):
         verdict, tone = f"Good fit, within {error:g} mm", "good"
     else:
@@ -57,6 +69,10 @@ def registration(name: str, alignment: Alignment) -> Registration:
     return Registration(
         name, verdict, tone, alignment.verdict, facts, (alignment.doubtful, tone == "doubt", np.nan_to_num(error))
     )
+
+
+def _listed(numbers: Iterable[float]) -> str:
+    return ", ".join(f"{number:z.1f}" for number in numbers)
 
 
 def scan_facts(image: Image, digest: str, source: Source, step: float) -> dict[str, str]:

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.geometry import Geometry, apply_matrix, pose_matrix
+from medmeld.core.geometry import Geometry, pose_matrix
 
 _EXPORT_ERROR_MM = 0.1  # a tenth of the finest usual voxel
 _MOST_REFINED_NODES = 2**22  # which are 100 MB as text
@@ -135,16 +135,22 @@ def mean_move_mm(transform: Transform, geometry: Geometry) -> float:
     return float(np.linalg.norm(transform.map_points(points) - points, axis=1).mean())
 
 
-def rigid_part(
-    transform: Transform, points: np.ndarray, weights: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rigid matrix nearest a transform at `points` (Kabsch, 1976), and how far from it each of them lands."""
-    landed = transform.map_points(points)
-    source, destination = (np.average(each, axis=0, weights=weights) for each in (points, landed))
-    products = np.average((landed - destination)[:, :, None] * (points - source)[:, None], axis=0, weights=weights)
-    left, _, right = np.linalg.svd(products)
-    matrix = pose_matrix(left * [1, 1, np.linalg.det(left @ right)] @ right, source, destination)
-    return matrix, np.linalg.norm(apply_matrix(matrix, points) - landed, axis=1)
+def rigid_fit(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The rigid matrix that takes points `(n, 3)` nearest to their targets (Kabsch, 1976)."""
+    source, destination = points.mean(axis=0), targets.mean(axis=0)
+    left, _, right = np.linalg.svd(np.einsum("ni,nj->ij", targets - destination, points - source))
+    return pose_matrix(left * [1, 1, np.linalg.det(left @ right)] @ right, source, destination)
+
+
+def rigid_part(transform: Transform, points: np.ndarray) -> np.ndarray:
+    """The rigid matrix nearest a transform at `points`."""
+    return rigid_fit(points, transform.map_points(points))
+
+
+def jacobians(transform: Transform, points: np.ndarray) -> np.ndarray:
+    """At points `(..., 3)` of the reference, the volume in the other scan of a unit of volume there."""
+    columns = [transform.map_points(points + step) - transform.map_points(points - step) for step in np.eye(3)]
+    return np.linalg.det(np.stack(columns, axis=-1) / 2) * np.sign(np.linalg.det(transform.matrix_part))
 
 
 def field_domain(transform: Transform) -> Geometry | None:

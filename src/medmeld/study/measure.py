@@ -14,6 +14,7 @@ from medmeld.measuring.measure import Measurements
 from medmeld.measuring.points import Point
 from medmeld.measuring.quantities import Quantities
 from medmeld.regions.reading import RegionSource
+from medmeld.registration.steering import Part, Start
 from medmeld.study.reopening import is_result
 from medmeld.study.stack import Exclusion
 from medmeld.study.study import Study
@@ -40,6 +41,8 @@ def measure(
     via: "ScanSource | None" = None,
     register: RegistrationMode = "auto",
     transform: TransformSource | None = None,
+    initial: "Start | None" = None,
+    within: "Part | None" = None,
     like_series: str | int | None = None,
     regions_on: str | None = None,
     allow_different_patients: bool = False,
@@ -70,6 +73,8 @@ def measure(
         register: How to align the scan with `like`, as `mode` in `register`.
         transform: Your own alignment with `like`: from the anatomical scan to the functional one, as `fuse` writes it.
             If they are of one kind, from `like` to `scan`.
+        initial: Where that alignment starts, in the same direction, as for `register`.
+        within: The part of the anatomical scan to fit, as for `register`; or the name of one of the regions.
         like_series: Which series of `like`.
         regions_on: For a result, the layer that new regions were drawn on, where nothing else shows it.
         allow_different_patients: Go on although the patient IDs differ.
@@ -97,7 +102,7 @@ def measure(
         raise MedmeldError(
             "--parcellate finds the regions. Leave out the others, or measure them in a run of their own."
         )
-    if like is None and (via is not None or transform is not None or register != "auto"):
+    if like is None and (any(each is not None for each in (via, transform, initial, within)) or register != "auto"):
         raise MedmeldError("Nothing is aligned without --like. Name the scan that the regions were drawn on.")
     if isinstance(scan, str | Path) and is_result(Path(scan).expanduser()):
         if like is not None:
@@ -121,7 +126,11 @@ def measure(
     held = find_frames(source, **options)[0] if first == _SCAN and _is_unread(source) else source
     study = Study(held, name=first, allow_different_patients=allow_different_patients, **options)
     for name in second:
-        study.add(sources[name][0], name=name, via=via, register=register, transform=transform, **sources[name][1])
+        aligning: dict[str, Any] = {"via": via, "transform": transform, "initial": initial, "within": within}
+        study.add(sources[name][0], name=name, register=register, **aligning, **sources[name][1])
+    if isinstance(within, str) and regions is not None:
+        study.add_regions(regions, on=_LIKE)  # One of them may be the part to fit.
+        regions = None
     if parcellate and like is None and study.scans[_SCAN].is_functional:
         raise MedmeldError("A brain's regions are found in its T1. Name that with --like (in Python, like=).")
     if parcellate:

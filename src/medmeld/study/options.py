@@ -22,6 +22,7 @@ _TITLES = "Regions", "Alignment", "Windows and colours", "Which scans to read", 
 REGIONS, ALIGNING, SHOWING, READING, SUV, METHODS = (
     Parameter(group=Group(title, sort_key=order)) for order, title in enumerate(_TITLES)
 )
+SIGNED = Parameter(allow_leading_hyphen=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,11 +30,15 @@ class InputOptions:
     """How two scans are read, aligned and shown.
 
     Args:
-        register: auto checks every pair of volumes. It keeps good headers, keeps heads and tracer scans rigid, and
-            deforms a body where that plainly fits better. It takes pictures as aligned.
+        register: auto checks every pair of volumes. It keeps a hybrid scan as it was scanned, keeps heads and tracer
+            scans rigid, and deforms a body that has bent. It takes pictures as aligned.
         via: The CT that was taken with a PET or SPECT, to register in its place. One in its folder is found.
         transform: Your own ITK transform from ANATOMICAL to OTHER (.tfm, .mat or a displacement field), used
-            in place of registration.
+            in place of registration. It is checked, and never changed.
+        start: Where registration starts: a transform's file, to refine it; a shift and a rotation, as six numbers in
+            millimetres and degrees; or three pairs of RAS points, each on ANATOMICAL and then on OTHER, as 18 numbers.
+        within: Fit rigidly on this part of ANATOMICAL alone: a file of regions, the name of one of --regions, or a
+            box as the six RAS numbers of two opposite corners.
         anatomical_series: Which series of ANATOMICAL: its number, description or UID.
         other_series: Which series of OTHER.
         frame: Which time points of a dynamic OTHER: an index from 0, or the mean of a range such as 4-7, or mean.
@@ -52,6 +57,8 @@ class InputOptions:
     via: Annotated[Path | None, ALIGNING] = None
     register: Annotated[RegistrationMode, ALIGNING] = "auto"
     transform: Annotated[Path | None, ALIGNING] = None
+    start: Annotated[str | None, ALIGNING, SIGNED] = None
+    within: Annotated[str | None, ALIGNING, SIGNED] = None
     anatomical_window: Annotated[str | None, SHOWING] = None
     other_window: Annotated[str | None, SHOWING] = None
     colour_map: Annotated[str | None, SHOWING] = None
@@ -104,6 +111,7 @@ class FusionOptions(InputOptions):
     Args:
         regions: An RTSTRUCT, a SEG or a label volume, drawn on either scan, to show and to measure.
         regions_on: Which scan the regions were drawn on, where neither their header nor their grid shows it.
+        other_regions: Regions drawn on OTHER. Those named as in --regions check the alignment, by Dice and distance.
         method: A name from medmeld methods, or your own as file.py:name or an ONNX file. The default is meld, or the
             network that --weights holds.
         weights: An ONNX file from medmeld train, in place of a network's own.
@@ -114,6 +122,7 @@ class FusionOptions(InputOptions):
 
     regions: Annotated[Path | None, REGIONS] = None
     regions_on: Annotated[Literal["anatomical", "other", "via"] | None, REGIONS] = None
+    other_regions: Annotated[Path | None, REGIONS] = None
     method: Annotated[str | None, METHODS] = None
     weights: Annotated[Path | None, METHODS] = None
     device: Annotated[Device, METHODS] = "cpu"

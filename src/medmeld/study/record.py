@@ -55,6 +55,8 @@ def make_record(contents: Contents) -> Record:
         }
     if contents.findings:
         record["measurements"] = contents.rows
+    if contents.overlaps:
+        record["overlaps"] = [each._asdict() | {"layers": [*each.layers]} for each in contents.overlaps]
     if contents.audit:
         record["audit"] = contents.audit.to_dict()
     return record
@@ -151,6 +153,7 @@ def describe_alignment(alignment: Alignment) -> Record:
         "doubtful": alignment.doubtful,
         "error_mm": alignment.error_mm if np.isfinite(alignment.error_mm) else None,
         "moved_mm": round(alignment.moved_mm, 2),
+        **{key: (np.round(numbers, 3) + 0.0).tolist() for key, numbers in alignment.movement._asdict().items()},
         "quality": alignment.quality if np.isfinite(alignment.quality) else None,
         "transform": np.asarray(alignment.transform).tolist() if is_matrix else None,
     }

@@ -43,7 +43,7 @@ def record_of(result: Path) -> Record:
 def reopen(result: Path, record: Record, given: Mapping[str, AddedScan], is_registered: bool) -> Reopened:
     """The layers as the run aligned and showed them. Scans that are `given` stand in for those that it stored."""
     files, above = files_of_result(result), record["fused"][1]
-    stored = read_store(files.store) if files.store.is_file() else Stored({}, {}, ())
+    stored = read_store(files.store) if files.store.is_file() else Stored({}, {}, (), {})
     _require_same(
         {name: scan.image for name, scan in given.items() if not (is_registered and name == above)}, record, result
     )
@@ -69,6 +69,7 @@ def reopen(result: Path, record: Record, given: Mapping[str, AddedScan], is_regi
             error_mm=math.nan if done["error_mm"] is None else done["error_mm"],
             quality=math.nan if done["quality"] is None else done["quality"],
             via_transform=None if parent == first else transforms.get(parent),
+            errors=stored.errors.get(name),
         )
         layers[name] = scan.aligned(alignment, parent if parent in scans else first)
     if record["registration"]["doubtful"]:

@@ -36,6 +36,8 @@ def study_of(anatomical: Path, other: Path, options: InputOptions) -> Study:
         via=options.via,
         register=options.register,
         transform=options.transform,
+        initial=options.start,
+        within=options.within,
         window=look["other_window"],
         colour_map=options.colour_map,
         grey=options.grey,
@@ -130,4 +132,6 @@ def _read_as_recorded(options: Options, record: Record) -> Options:
 def _with_regions(study: Study, options: InputOptions) -> Study:
     if isinstance(options, FusionOptions) and options.regions:
         study.add_regions(options.regions, on=options.regions_on, replace_all=True)
+    if isinstance(options, FusionOptions) and options.other_regions:
+        study.add_regions(options.other_regions, on=study.fusion.above if study.fusion else OTHER)
     return study

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from medmeld.core.errors import MedmeldError
 from medmeld.io.save import check_dicom_folder, check_format, in_other_formats, save
 from medmeld.io.transforms import state_ends
-from medmeld.measuring.findings import between
+from medmeld.measuring.carrying import between
 from medmeld.measuring.quantities import Quantities
 from medmeld.report.contents import Contents, Fusion
 from medmeld.study.record import make_record, write_record

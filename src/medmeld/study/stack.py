@@ -20,12 +20,14 @@ from medmeld.io.transforms import TransformSource
 from medmeld.layers.aligning import align
 from medmeld.layers.layer import OTHER, VIA, AddedScan, Layer, kind_of
 from medmeld.layers.loading import Reading, find_via, is_own_ct, read_scan
-from medmeld.measuring.findings import Brain, DrawnRegions, between, drawn
+from medmeld.measuring.carrying import between
+from medmeld.measuring.findings import Brain, DrawnRegions, drawn
 from medmeld.measuring.picks import Picks
 from medmeld.measuring.points import Point, parse_point
 from medmeld.regions.placement import drawn_on
 from medmeld.regions.reading import RegionSource, as_regions, files_of, find_regions, read_regions
-from medmeld.regions.region import require_patient
+from medmeld.regions.region import Regions, require_patient
+from medmeld.registration.steering import Part, Start, is_numbers, names_file
 from medmeld.space.transforms import mean_move_mm
 from medmeld.study.options import excluded_file
 
@@ -61,6 +63,8 @@ class Stack:
         via: "ScanSource | None" = None,
         register: RegistrationMode = "auto",
         transform: TransformSource | None = None,
+        initial: "Start | None" = None,
+        within: "Part | None" = None,
         window: WindowChoice = None,
         colour_map: str | None = None,
         grey: bool = False,
@@ -74,14 +78,19 @@ class Stack:
             via: The layer to align it with, by name; or a scan to add for that. By default a PET or SPECT follows its
                 own CT, if the study or its folder has one, and any other scan is aligned with the reference.
             register: How to align it, as `mode` in `register`.
-            transform: Your own transform from the reference to this scan, in place of registration.
+            transform: Your own transform from the reference to this scan, in place of registration. It is checked.
+            initial: Where registration starts, as for `register`.
+            within: The part of the reference to fit, as for `register`; or the name of one of the study's regions.
             window: The values to show: `(low, high)`, or a preset's name.
             colour_map: As for `fuse`.
             grey: As for `fuse`.
             reading: The keyword arguments of `load`, such as `series`, `frame` and `modality`.
         """
-        if via is not None and transform is not None:
-            raise MedmeldError("--transform places the scan by itself. Leave out --via.")
+        if transform is not None and any(each is not None for each in (via, initial, within)):
+            raise MedmeldError(
+                "--transform places the scan by itself. Leave out --via, --start and --within; or refine it by giving "
+                "it as --start."
+            )
         added, own_ct = read_scan(scan, **reading)
         parent, bridge = via if isinstance(via, str) and via in self._scans else None, None
         if via is not None and not parent:
@@ -99,6 +108,7 @@ class Stack:
             bridge = self._admit(replace(bridge, mode=register), VIA if name == OTHER else None, taken=added.name)
             parent = None if bridge.is_found else bridge.name
         look: dict[str, Any] = {"window": window, "colour_map": colour_map, "grey": grey}
+        added = replace(added, initial=initial, within=within)
         self._scans[added.name] = replace(added, parent=parent, mode=register, given=transform, **look)
         self._scans |= {bridge.name: bridge} if bridge else {}
         return self
@@ -155,6 +165,9 @@ class Stack:
                 del self._scans[name]  # Its tracer was aligned without it.
                 continue
             is_unasked = scan.mode == "auto" and scan.given is None and not scan.parent
+            is_unasked &= scan.initial is None and scan.within is None
+            if isinstance(scan.within, str) and not (is_numbers(scan.within) or names_file(scan.within)):
+                scan = replace(scan, within=self._on_reference(scan.within))
             if trust_grids and is_unasked and scan.image.shares_grid(self.reference.image):
                 scan = replace(scan, mode="none")
             try:
@@ -258,6 +271,16 @@ class Stack:
         found, name = self._read(file[0], on), file[1]
         chosen = (found.regions.regions[found.regions.index(name)],) if name else found.regions.regions
         return replace(found, regions=replace(found.regions, regions=chosen))
+
+    def _on_reference(self, name: str) -> Regions:
+        """The region of this name, among those that were drawn on the reference."""
+        for each in self._regions:
+            if each.layer == self.reference.name and name.strip().casefold() in map(str.casefold, each.regions.names):
+                return replace(each.regions, regions=(each.regions.regions[each.regions.index(name)],))
+        raise MedmeldError(
+            f"Cannot register within {name!r}, which is no file, no box, and no region that was drawn on "
+            f"{self.reference.origin}. Check the name, and --regions-on."
+        )
 
     def _apart_mm(self, first: str, second: str) -> float:
         return mean_move_mm(between(self[first], self[second]), self[first].image.geometry)

@@ -53,6 +53,7 @@ class Stored(NamedTuple):
     scans: Mapping[str, Image]
     transforms: Mapping[str, Transform]
     regions: Sequence[DrawnRegions]
+    errors: Mapping[str, Image | None]
 
 
 def write_store(path: Path, layers: Mapping[str, Layer], regions: Sequence[DrawnRegions]) -> None:
@@ -60,6 +61,7 @@ def write_store(path: Path, layers: Mapping[str, Layer], regions: Sequence[Drawn
         {name: replace(layer.image, header={}, source=None) for name, layer in layers.items()},
         {name: layer.transform for name, layer in layers.items()},
         [replace(each, regions=_anonymous(each.regions)) for each in regions],
+        {name: layer.alignment.errors for name, layer in layers.items()},
     )
     # Scattered labels share one array, which is written once and read once.
     names: dict[int, str] = {}

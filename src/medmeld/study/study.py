@@ -19,7 +19,8 @@ from medmeld.display.windows import PRESETS, Window, WindowChoice
 from medmeld.io.sources import ImageSource, ScanSource, as_image
 from medmeld.layers.layer import AddedScan, Layer, titles_of
 from medmeld.layers.loading import Reading, read_scan
-from medmeld.measuring.findings import Findings, between, findings_of, reference_mean
+from medmeld.measuring.carrying import Overlap, between
+from medmeld.measuring.findings import Findings, findings_of, overlaps_of, reference_mean
 from medmeld.measuring.measure import Measurements, measure_drawn, measure_grown
 from medmeld.measuring.points import Point
 from medmeld.measuring.quantities import Quantities
@@ -234,6 +235,10 @@ class Study(Stack):
         picks = replace(self._picks(on, (), sphere, sphere_mm, exclude), picked_on=self.reference)
         self._comparison = compare_layers((self[before], self[after]), part, self._regions, picks, level)
         return self._comparison
+
+    def overlaps(self) -> list[Overlap]:
+        """Dice and the surface distances of each region that was drawn under one name on two layers."""
+        return overlaps_of(self._regions, self.layers)
 
     def quantify(self, reference: str | None = None, *, fwhm_mm: float | None = None) -> Self:
         """Say how the study's regions are measured, also in its report and result, once all are added. Returns it.

@@ -17,7 +17,7 @@ from medmeld.registration.interpolate import interpolate, to_positions
 from medmeld.registration.preprocess import (
     affordable_cell,
     body_width_mm,
-    crop,
+    cropped_around,
     normalise,
     scalar_volume,
     shrink,
@@ -64,8 +64,6 @@ TISSUE = DeformationModel(
 )
 # For an MRI whose anatomy is faint beside its lesion and its shading, as with fat saturation.
 FAINT = TISSUE._replace(equalising=0.75, correlation=5.0, noise=0.015)
-# For a PET, which shows the outline and little else. Equalising brings out its faint muscle and fat.
-OUTLINE = DeformationModel(finest_cell_mm=5.0, fewest_cells=10, node_cells=(3.0, 2.0, 2.0), equalising=0.85, shear=1.0)
 
 
 class Deformation(NamedTuple):
@@ -86,10 +84,10 @@ def fit_deformation(
     `moduli_at` stands in for `TissueShares.moduli`, where the scans are not of one body.
     """
     whole = fixed.geometry
-    fixed = _cropped_around(
+    fixed = cropped_around(
         scalar_volume(fixed), apply_matrix(np.linalg.inv(pose), moving.geometry.corners), _FIXED_MARGIN_MM
     )
-    moving = _cropped_around(scalar_volume(moving), apply_matrix(pose, fixed.geometry.corners), _MOVING_MARGIN_MM)
+    moving = cropped_around(scalar_volume(moving), apply_matrix(pose, fixed.geometry.corners), _MOVING_MARGIN_MM)
     width = body_width_mm(fixed)
     resolution = max(scan.geometry.spacing.min() for scan in (fixed, moving))
     finest = max(min(model.finest_cell_mm, width / model.fewest_cells), resolution)
@@ -98,13 +96,12 @@ def fit_deformation(
     fixed, moving = thread_map(lambda scan: shrink(scan, finest), (fixed, moving))
     is_moving_the_ct = moving.units == "HU" and fixed.units != "HU"
     if moduli_at is None:
-        moduli_at = TissueShares(
-            moving if is_moving_the_ct else fixed, model.shear, has_vessels=fixed.units == moving.units == "HU"
-        ).moduli
+        are_alike = fixed.modality == moving.modality
+        moduli_at = TissueShares(moving if is_moving_the_ct else fixed, model.shear, are_alike=are_alike).moduli
 
     field = IDENTITY
     count = int(np.log2(max(1, width / _CELLS_ACROSS_BODY / finest))) + 1
-    for index in track(reversed(range(count)), "Deforming" if model is not OUTLINE else "", count):
+    for index in track(reversed(range(count)), "Deforming", count):
         level = _DenseLevel(fixed, moving, pose, model, finest * 2**index, model.node_cells[min(index, 2)])
         nodes, spacing = node_positions(level.nodes), level.nodes.spacing
         moduli = moduli_at(field.then(Affine(pose)).map_points(nodes) if is_moving_the_ct else nodes, spacing.mean())
@@ -184,11 +181,3 @@ def _multigrid(stiffness: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         return displacements
 
     return solve
-
-
-def _cropped_around(scan: Image, points: np.ndarray, margin_mm: float) -> Image:
-    """The part of a scan around some points."""
-    voxels, margin = scan.geometry.to_voxels(points), margin_mm / scan.geometry.spacing + 2
-    first = np.floor(voxels.min(axis=0) - margin).clip(0, np.array(scan.shape) - 2).astype(int)
-    stop = np.ceil(voxels.max(axis=0) + margin).clip(first + 2, scan.shape).astype(int)
-    return crop(scan, first, stop)

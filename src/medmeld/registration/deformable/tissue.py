@@ -23,6 +23,7 @@ _LUNG_SHEAR = 0.5
 _LUNG_BULK = 0.6  # lungs fill and empty
 _SOLID_BULK = 0.12  # fat yields, as it does to a coil or a couch
 _LEAN_BULK = 8.0  # muscle, organs and tumours keep their volume
+_ALIKE_LEAN_BULK = 50.0  # two scans of one kind pull so much harder that they would undo a tumour's growth
 _BONE_SHEAR = 80.0  # rigid
 _BENDING = 0.15
 _LUNG_BENDING = 10.0
@@ -33,16 +34,17 @@ _ANCHOR_WITHOUT_CT = 0.25  # two MRI contrasts share less, and drift more
 class TissueShares:
     """The shares of aerated, solid, lean and bony tissue in each voxel of a scan.
 
-    With `has_vessels`, both scans show the inside of a lung. It is then held smooth, or it would follow their noise.
+    If the scans `are_alike`, both show the inside of a lung. It is then held smooth, or it would follow their noise.
     """
 
-    def __init__(self, scan: Image, shear: float, *, has_vessels: bool) -> None:
+    def __init__(self, scan: Image, shear: float, *, are_alike: bool) -> None:
         self._geometry, self._shear = scan.geometry, shear
+        self._lean_bulk = _ALIKE_LEAN_BULK if are_alike else _LEAN_BULK
         self._anchor = _ANCHOR if scan.units == "HU" else _ANCHOR_WITHOUT_CT
         if scan.units == "HU":
             ranges = _AERATED_HU, _SOLID_HU, _LEAN_HU, _BONE_HU
             self._shares = [((scan.data - low) / np.float32(high - low)).clip(0, 1) for low, high in ranges]
-            self._shares[0] *= has_vessels
+            self._shares[0] *= are_alike
         else:
             solid = (normalise(scan, 0).intensities / np.float32(BODY_THRESHOLD)).clip(0, 1)
             self._shares = [np.zeros_like(solid), solid, _LEAN_SHARE_WITHOUT_CT * solid, np.zeros_like(solid)]
@@ -58,5 +60,5 @@ class TissueShares:
         # Powers, because a cell that is partly soft gives way there.
         shear = _AIR_SHEAR + self._shear * solid + _BONE_SHEAR * np.minimum(bone / _THIN_BONE_SHARE, 1) ** 2
         lung = (lung - solid).clip(0)
-        bulk = _AIR_BULK + _LUNG_BULK * lung + _SOLID_BULK * solid**2 + _LEAN_BULK * lean**4
+        bulk = _AIR_BULK + _LUNG_BULK * lung + _SOLID_BULK * solid**2 + self._lean_bulk * lean**4
         return Moduli(shear + _LUNG_SHEAR * lung, bulk, _BENDING + _LUNG_BENDING * lung, self._anchor * solid)

@@ -21,36 +21,43 @@ _WEIGHT_POWER = -4  # steeper than inverse variance, since a large scatter also 
 
 
 class Consensus(NamedTuple):
+    """A pose, and the mean of `D.T @ D` over the differences `D` from it of the poses that half of the scan gives."""
+
     pose: np.ndarray
-    uncertainty_mm: float
+    moments: np.ndarray
+
+    def scatter_mm(self, points: np.ndarray) -> np.ndarray:
+        """How far, as a root mean square, points `(..., 3)` move when the pose is fitted to half of the scan alone."""
+        whole = np.concatenate([points, np.ones_like(points[..., :1])], axis=-1)
+        return np.sqrt(np.einsum("...i,...i->...", np.einsum("...i,ij->...j", whole, self.moments), whole).clip(0))
 
 
 def consensus(fits: Sequence[Sequence[tuple[SimilarityMetric, np.ndarray]]], *, is_rigid: bool) -> Consensus:
     """The weighted mean of `fits`, which holds each metric's peak at a coarser and at a finer level."""
-    scatters = np.array([[_scatter_mm(metric, pose) for metric, pose in levels] for levels in fits])
+    peaks = [peak for levels in fits for peak in levels]
+    halves = [_half_poses(metric, pose) for metric, pose in peaks]
+    scatters = np.reshape([_scatter_mm(*peak, each) for peak, each in zip(peaks, halves, strict=True)], (-1, 2))
     # At the finer level a fit can stick in noise, and so seem steadier than it is.
     scatters[:, 1] = np.maximum(scatters[:, 1], np.sqrt(scatters.prod(axis=1)))
     weights = scatters.ravel() ** _WEIGHT_POWER / np.sum(scatters**_WEIGHT_POWER)
-    poses, level = np.array([pose for levels in fits for _, pose in levels]), fits[0][0][0].level
-    mean = np.einsum("n,nij->ij", weights, poses)
+    mean, centre = np.einsum("n,nij->ij", weights, [pose for _, pose in peaks]), peaks[0][0].level.centre
     linear = mean[:3, :3]
     if is_rigid:
         left, _, right = np.linalg.svd(linear)
         linear = left @ right
-    pose = pose_matrix(linear, level.centre, apply_matrix(mean, level.centre))
-    deviations = np.array([level.distance_mm(pose, each) for each in poses])
-    return Consensus(pose, float(np.sqrt(weights @ (scatters.ravel() ** 2 + deviations**2))))
+    pose = pose_matrix(linear, centre, apply_matrix(mean, centre))
+    moments = [np.einsum("nki,nkj->ij", each - pose, each - pose) / len(each) for each in halves]
+    return Consensus(pose, np.einsum("n,nij->ij", weights, moments))
 
 
-def _scatter_mm(metric: SimilarityMetric, pose: np.ndarray) -> float:
-    """How far, as a root mean square in millimetres, the pose moves when it is fitted to half of the scan alone."""
-    level = metric.level
-    moves = [
-        level.distance_mm(optimise(metric, pose, RIGID, _TOLERANCE_CELLS, among=half), pose)
-        for half in _halves(metric, pose)
-    ]
-    scatter_mm = float(np.sqrt(np.mean(np.square(moves)))) if moves else level.cell_mm
-    return max(scatter_mm, _LEAST_SCATTER_CELLS * level.cell_mm)
+def _half_poses(metric: SimilarityMetric, pose: np.ndarray) -> np.ndarray:
+    halves = _halves(metric, pose)
+    return np.array([optimise(metric, pose, RIGID, _TOLERANCE_CELLS, among=half) for half in halves] or [pose])
+
+
+def _scatter_mm(metric: SimilarityMetric, pose: np.ndarray, half_poses: np.ndarray) -> float:
+    moves = [metric.level.distance_mm(each, pose) for each in half_poses]
+    return max(float(np.sqrt(np.mean(np.square(moves)))), _LEAST_SCATTER_CELLS * metric.level.cell_mm)
 
 
 def _halves(metric: SimilarityMetric, pose: np.ndarray) -> Iterator[np.ndarray]:

@@ -52,10 +52,13 @@ class EdgeAgreement:
 
     It is 1 for equal scans and 0 for unrelated ones. The directions are normalised gradient fields (Haber and
     Modersitzki, 2006), taken as differences across each point, so both scans are probed at the same places.
+
+    An edge counts in full if it is well above `faintest` times the scan's mean gradient.
     """
 
-    def __init__(self, level: Level) -> None:
+    def __init__(self, level: Level, faintest: float = 1.0) -> None:
         self.level, self.points = level, level.points[::_POINTS_PER_EDGE]
+        self._noise_mm = faintest * 2 * _PROBE_CELLS * level.cell_mm
         fixed = level.fixed
         shape = np.array(fixed.intensities.shape)
         reach = np.diag(_PROBE_CELLS * level.cell_mm / fixed.geometry.spacing)
@@ -63,11 +66,11 @@ class EdgeAgreement:
         self.probes = apply_matrix(fixed.geometry.affine, voxels.clip(0, shape - 1))
         self.axes = (shape > 1) / np.sqrt(max(1, (shape > 1).sum()))
         samples = fixed.at(self.probes.reshape(-1, 3))
-        self.edges = _edges(samples, 2 * _PROBE_CELLS * level.cell_mm * fixed.mean_gradient)[0]
+        self.edges = _edges(samples, self._noise_mm * fixed.mean_gradient)[0]
 
     def restricted_to(self, chosen: np.ndarray) -> tuple[np.ndarray, Evaluate]:
         fixed_directions = _directions(self.edges[chosen], self.axes)
-        noise = 2 * _PROBE_CELLS * self.level.cell_mm * self.level.moving.mean_gradient
+        noise = self._noise_mm * self.level.moving.mean_gradient
 
         def evaluate(samples: np.ndarray) -> tuple[float, np.ndarray]:
             edges, lengths = _edges(samples, noise)

@@ -17,6 +17,7 @@ _ENTRIES = np.eye(16).reshape(16, 4, 4)
 # The generators of each kind of pose: the small changes that it allows.
 AFFINE = _ENTRIES[:12]
 RIGID = np.concatenate([_ENTRIES[[3, 7, 11]], _ENTRIES[[1, 2, 6]] - _ENTRIES[[4, 8, 9]]])
+RIGID_AND_GIRTH = np.concatenate([RIGID, _ENTRIES[[0]] + _ENTRIES[[5]]])  # a scale across the body's axis
 
 
 class Match(NamedTuple):

@@ -5,35 +5,74 @@ from functools import cached_property
 import numpy as np
 
 from medmeld.core.image import Image
-from medmeld.registration.rigid.search import MIDDLE, Search
-from medmeld.space.transforms import Affine, Transform
+from medmeld.registration.anatomy import is_tracer, show_soft_body
+from medmeld.registration.rigid.consensus import Consensus
+from medmeld.registration.rigid.search import MIDDLE, Breadth, Finding, Search
+from medmeld.space.transforms import Transform
 
 _SMALLER_FIELD_SHARE = 0.99  # of the other's volume; fields that are equal but for rounding keep their order
 
 
 class ScanPair:
-    """The search runs from the smaller field of view to the larger, so it may have the two scans exchanged."""
+    """The search runs from the smaller field of view to the larger, so it may have the two scans exchanged.
 
-    def __init__(self, fixed: Image, moving: Image, *, affine: bool = False) -> None:
-        self.fixed, self.moving, self._affine = fixed, moving, affine
+    Every pose and transform here leads from `fixed` to `moving`. `start` is a pose to begin from in place of the
+    headers, and `within` a mask of the part of `fixed` to fit.
+    """
+
+    def __init__(
+        self,
+        fixed: Image,
+        moving: Image,
+        *,
+        affine: bool = False,
+        start: np.ndarray | None = None,
+        within: Image | None = None,
+    ) -> None:
+        self.fixed, self.moving, self.affine, self.start, self.within = fixed, moving, affine, start, within
         fixed_mm3, moving_mm3 = (scan.geometry.size * scan.geometry.voxel_volume for scan in (fixed, moving))
-        self._is_exchanged = moving_mm3 < _SMALLER_FIELD_SHARE * fixed_mm3
+        self._is_exchanged = within is None and moving_mm3 < _SMALLER_FIELD_SHARE * fixed_mm3
+
+    @cached_property
+    def is_soft(self) -> bool:
+        return show_soft_body(self.fixed, self.moving)
+
+    @property
+    def is_tracer_in_body(self) -> bool:
+        """Whether a PET or SPECT is to be placed on a CT or MRI of a limb or a trunk."""
+        return is_tracer(self.fixed) != is_tracer(self.moving) and self.is_soft
 
     @cached_property
     def search(self) -> Search:
-        scans = (self.moving, self.fixed) if self._is_exchanged else (self.fixed, self.moving)
-        return Search(*scans, affine=self._affine)
+        return Search(
+            *((self.moving, self.fixed) if self._is_exchanged else (self.fixed, self.moving)),
+            affine=self.affine,
+            start=None if self.start is None else self._exchanged(self.start),
+            within=self.within,
+            is_tracer_in_body=self.is_tracer_in_body,
+        )
 
-    def fixed_to_moving(self, pose: np.ndarray) -> np.ndarray:
-        """A pose of the search's, as one from `fixed` to `moving`."""
-        return np.linalg.inv(pose) if self._is_exchanged else pose
+    def find(self, breadth: Breadth) -> Finding:
+        """The best pose after one more round of the search. Nothing is judged here."""
+        found = self.search.run(breadth)
+        pose, moments = self._exchanged(found.pose), found.consensus.moments
+        consensus = Consensus(pose, pose.T @ moments @ pose if self._is_exchanged else moments)
+        return found._replace(consensus=consensus, rivals=[self._exchanged(rival) for rival in found.rivals])
 
     def quality(self, transform: Transform, level: int = MIDDLE) -> float:
-        """The agreement of the edges after a transform from `fixed` to `moving`."""
+        """The agreement of the edges after a transform."""
         return self.search.edges[level].after(transform.inverse() if self._is_exchanged else transform)
 
-    def shared_body_points(self, pose: Affine) -> np.ndarray:
-        """Points of the body, in the world of `fixed`, that both scans hold in this pose."""
-        points = self.search.middle.body_points
-        points = pose.inverse().map_points(points) if self._is_exchanged else points
-        return points[self.fixed.geometry.contains(points) & self.moving.geometry.contains(pose.map_points(points))]
+    def distance_mm(self, first: np.ndarray, second: np.ndarray) -> float:
+        """The mean distance between where two poses take the body."""
+        return self.search.middle.distance_mm(self._exchanged(first), self._exchanged(second))
+
+    def in_shared_body(self, points: np.ndarray, transform: Transform) -> np.ndarray:
+        """Which points `(n, 3)` of `fixed` lie in the body, where both scans show it."""
+        level, landed = self.search.middle, transform.map_points(points)
+        is_shared = self.fixed.geometry.contains(points) & self.moving.geometry.contains(landed)
+        is_body = is_shared & (level.fixed.at(landed if self._is_exchanged else points) > level.body_threshold)
+        return next((each for each in (is_body, is_shared) if each.any()), np.ones(len(points), bool))
+
+    def _exchanged(self, pose: np.ndarray) -> np.ndarray:
+        return np.linalg.inv(pose) if self._is_exchanged else pose

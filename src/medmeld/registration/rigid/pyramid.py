@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from medmeld.registration.preprocess import (
     scalar_volume,
     shrink,
 )
+from medmeld.space.resampler import resample_onto
 from medmeld.system.threads import thread_map
 
 # The most voxels of a level, in the fixed and in the moving scan, which bound the time and the memory.
@@ -41,7 +41,7 @@ class Level:
     """Two scans at one resolution.
 
     Points are drawn from `fixed`, the scan with the smaller field of view, and looked up in `moving`.
-    Every pose in the search leads from the first to the second.
+    Every pose in the search leads from the first to the second. With a mask `within`, they are drawn only from that.
     """
 
     fixed: Normalised
@@ -49,6 +49,7 @@ class Level:
     cell_mm: float
     point_count: int
     body_threshold: float
+    within: Image | None = None
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -57,7 +58,10 @@ class Level:
         gradient = np.zeros_like(intensities)
         for axis, step in enumerate(self.fixed.geometry.spacing.tolist()):
             gradient += np.abs(correlate(intensities, np.array([-0.5, 0, 0.5]) / step, axis))
-        weights = np.cumsum(np.minimum(gradient / self.fixed.mean_gradient, _MOST_WEIGHT) + _LEAST_WEIGHT, dtype=float)
+        chances = np.minimum(gradient / self.fixed.mean_gradient, _MOST_WEIGHT) + _LEAST_WEIGHT
+        if self.within:
+            chances *= resample_onto(self.within, self.fixed.geometry, order=range(3)).data
+        weights = np.cumsum(chances, dtype=float)
         random = np.random.default_rng(0)
         marks = (np.arange(self.point_count) + random.random(self.point_count)) * (weights[-1] / self.point_count)
         voxels = np.column_stack(np.unravel_index(np.searchsorted(weights[:-1], marks), intensities.shape))
@@ -84,7 +88,7 @@ class Level:
         return float(np.linalg.norm(apply_matrix(first - second, self.body_points), axis=1).mean())
 
 
-def build_pyramid(fixed: Image, moving: Image) -> list[Level]:
+def build_pyramid(fixed: Image, moving: Image, within: Image | None = None) -> list[Level]:
     """Three levels, from the coarsest to the finest."""
     scans = [scalar_volume(fixed), scalar_volume(moving)]
 
@@ -102,4 +106,5 @@ def build_pyramid(fixed: Image, moving: Image) -> list[Level]:
         return [normalise(shrink(scan, cell), cell) for cell in cells]
 
     threshold = _UPTAKE_THRESHOLD if fixed.is_functional and moving.is_functional else BODY_THRESHOLD
-    return list(map(Level, *thread_map(at_every_level, scans), cells, _POINTS_PER_LEVEL, repeat(threshold)))
+    levels = zip(*thread_map(at_every_level, scans), cells, _POINTS_PER_LEVEL, strict=True)
+    return [Level(first, second, cell, count, threshold, within) for first, second, cell, count in levels]

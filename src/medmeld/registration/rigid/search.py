@@ -1,7 +1,7 @@
 """Finding the pose of one scan in another: many starts at a coarse level, and the best of them refined."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -9,20 +9,57 @@ from medmeld.core.image import Image
 from medmeld.registration.rigid import starts
 from medmeld.registration.rigid.consensus import Consensus, consensus
 from medmeld.registration.rigid.metrics import EdgeAgreement, MutualInformation
-from medmeld.registration.rigid.optimise import AFFINE, RIGID, Match, match_at, optimise
+from medmeld.registration.rigid.optimise import AFFINE, RIGID, RIGID_AND_GIRTH, Match, match_at, optimise
 from medmeld.registration.rigid.pyramid import build_pyramid
-from medmeld.registration.verdict import Evidence
+from medmeld.space.transforms import Affine, rigid_part
 from medmeld.system.progress import track
 
 COARSE, MIDDLE, FINE = range(3)
-_HEADERS = np.eye(4)  # the pose in which the headers put the scans
+Breadth = Literal["nearby", "shifted", "likely", "unlikely"]  # the start alone, or a function of `starts`
+
 _TOLERANCE_CELLS = {COARSE: 0.05, MIDDLE: 0.02, FINE: 0.005}  # a coarse peak is only a start for the next level
 _FINALISTS = 6  # peaks of one round of starts that go on to the middle level
 _MOST_RIVALS = 3  # each costs a deformation
 _RIVAL_SHARE = 0.7  # of the best peak's score; no deformation makes up for more
 _SAME_PEAK_CELLS = 1.5  # of the coarsest level, which cannot tell nearer peaks apart
 _TIE_RATIO = 1.08  # of two scores; a symmetric object fits as well in several poses, and then the headers know best
+_STEERED_TIE_RATIO = 1.5  # a user's start knows better still
 _LEAST_SCORE = 1e-6  # so that scores can be divided
+_FAINT_EDGES = 0.3  # of the mean gradient; beside a hot lesion, a tracer's muscle and fat are this faint
+
+
+class Finding(NamedTuple):
+    """The best pose, and how it compares with others.
+
+    Attributes:
+        agreement: Of the edges, lowered where the scans overlap only in part.
+        peak_ratio: Its peak's score over the next one's.
+        mirror_ratio: The best mirrored peak's score over this one's.
+        mirror_agreement: Of the edges in the best mirrored pose.
+        mirror_normal: The direction that the best mirrored pose reverses.
+        rivals: The other poses that a deformation might yet prove right.
+    """
+
+    consensus: Consensus
+    agreement: float
+    peak_ratio: float
+    mirror_ratio: float
+    mirror_agreement: float
+    mirror_normal: np.ndarray
+    rivals: list[np.ndarray]
+
+    @property
+    def pose(self) -> np.ndarray:
+        return self.consensus.pose
+
+    @property
+    def is_outdone_by_mirror(self) -> bool:
+        return self.mirror_ratio > _TIE_RATIO
+
+    @property
+    def standing(self) -> float:
+        """How far it outdoes both its next rival and its mirror image. Among strangers, that is seldom over 2."""
+        return self.peak_ratio / self.mirror_ratio
 
 
 class _Peak(NamedTuple):
@@ -38,84 +75,70 @@ class _Peak(NamedTuple):
 
 
 class Search:
-    """Gathers peaks, beginning with the one nearest the headers. They are compared at the middle level.
+    """Gathers peaks, from the one nearest `start` or the headers onwards, and compares them at the middle level.
 
-    `fixed` should be the scan with the smaller field of view.
+    `fixed` should be the scan with the smaller field of view. `within` is a mask of the part of it to fit.
     """
 
-    def __init__(self, fixed: Image, moving: Image, *, affine: bool = False) -> None:
-        levels = build_pyramid(fixed, moving)
+    def __init__(
+        self,
+        fixed: Image,
+        moving: Image,
+        *,
+        affine: bool = False,
+        start: np.ndarray | None = None,
+        within: Image | None = None,
+        is_tracer_in_body: bool = False,
+    ) -> None:
+        levels = build_pyramid(fixed, moving, within)
         self.coarse, self.middle, self.fine = levels
         self.edges = [EdgeAgreement(level) for level in levels]
         self.is_blank = not (self.coarse.fixed.intensities.any() and self.coarse.moving.intensities.any())
         self._information = [MutualInformation(level) for level in levels]
-        self._affine = affine
-        self._is_tracer_on_mri = fixed.is_functional != moving.is_functional and "HU" not in (fixed.units, moving.units)
+        self._affine, self._is_tracer_in_body = affine, is_tracer_in_body
         self._is_one_tracer = fixed.is_functional and moving.is_functional
         self._is_slice = self.fine.fixed.geometry.shape[0] == 1
         self._is_in_plane = self._is_slice and self.fine.moving.geometry.shape[0] == 1
-        self._near_headers = self._peak_from(_HEADERS, MIDDLE)
-        self._peaks = [self._near_headers]
+        self._start = np.eye(4) if start is None else start
+        self._tie_ratio = _TIE_RATIO if start is None else _STEERED_TIE_RATIO
+        self._near_start = self._peak_from(self._start, MIDDLE)
+        self._peaks = [self._near_start]
 
-    def run(self, *, is_hybrid: bool) -> Evidence:
-        """Search no more widely than it takes. A hybrid scanner's two scans have seldom moved at all."""
-        if is_hybrid:
-            self._explore([_HEADERS, *starts.shifted(self.coarse)], COARSE)
-            if (evidence := self._evidence(mirror_level=MIDDLE)).confirms_headers:
-                return evidence
-            self._peaks = [self._near_headers]
-        likely = starts.likely_in_plane if self._is_in_plane else starts.likely
-        self._explore([_HEADERS, *likely(self.coarse)], COARSE)
-        if self._is_slice:
-            # A thin slice looks unlike the thick ones of the coarsest level, so its true peak may not show there.
-            self._explore(starts.for_slice(self.middle, is_in_plane=self._is_in_plane), MIDDLE)
-        elif (evidence := self._evidence()).is_conclusive:
-            return evidence
+    def run(self, breadth: Breadth) -> Finding:
+        """Add the peaks of one more round of starts to those of earlier ones, and refine the best."""
+        if breadth == "unlikely":
+            self._explore([] if self._is_slice else starts.unlikely(self.coarse), COARSE)
+        elif breadth == "likely":
+            likely = starts.likely_in_plane if self._is_in_plane else starts.likely
+            self._explore([self._start, *likely(self.coarse)], COARSE)
+            if self._is_slice:
+                # A thin slice looks unlike the thick ones of the coarsest level, so its true peak may not show there.
+                self._explore(starts.for_slice(self.middle, is_in_plane=self._is_in_plane), MIDDLE)
         else:
-            self._explore(starts.unlikely(self.coarse), COARSE)
-        return self._evidence()
+            self._explore([self._start, *(starts.shifted(self.coarse) if breadth == "shifted" else [])], COARSE)
+        best, rivals = self._best, [peak for peak in self._peaks if not self._coincide(peak, self._best)]
+        middle, fine = self._refined(best)
+        mirrored_middle, mirrored = self._mirrored(best.by_edges.pose)
+        reflection = mirrored.by_edges.pose[:3, :3]
+        return Finding(
+            self._consensus(middle, fine),
+            agreement=middle.by_edges.score,
+            peak_ratio=best.score / max((peak.score for peak in rivals), default=_LEAST_SCORE),
+            mirror_ratio=mirrored.score / fine.score,
+            mirror_agreement=mirrored_middle.by_edges.score,
+            mirror_normal=np.linalg.eigh(reflection + reflection.T)[1][:, 0],
+            rivals=[peak.by_edges.pose for peak in rivals[:_MOST_RIVALS] if peak.score >= _RIVAL_SHARE * best.score],
+        )
 
     def run_nearby(self) -> tuple[Consensus, float]:
-        """For scans that the headers put within a few centimetres: the pose, and the agreement of the edges."""
-        self._explore([_HEADERS], COARSE)
+        """For scans that start within a few centimetres: the pose alone, and the agreement of the edges."""
+        self._explore([self._start], COARSE)
         return self._consensus(*self._refined(self._best)), self._best.by_edges.score
-
-    def rival_poses(self) -> list[np.ndarray]:
-        """The poses, other than the best, that a deformation might yet prove right."""
-        rivals = self._rivals()[:_MOST_RIVALS]
-        return [peak.by_edges.pose for peak in rivals if peak.score >= _RIVAL_SHARE * self._best.score]
 
     @property
     def _best(self) -> _Peak:
-        return self._near_headers if self._near_headers.score * _TIE_RATIO > self._peaks[0].score else self._peaks[0]
-
-    def _rivals(self) -> list[_Peak]:
-        return [peak for peak in self._peaks if not self._coincide(peak, self._best)]
-
-    def _evidence(self, mirror_level: int = FINE) -> Evidence:
-        """Refine the best peak, and gather what speaks for and against it."""
-        best = self._best
-        middle, fine = self._refined(best)
-        pose, uncertainty_mm = self._consensus(middle, fine)
-        mirrored = self._mirrored(best.by_edges.pose, mirror_level)
-        reflection = mirrored.by_edges.pose[:3, :3]
-        by_headers = [match_at(self.edges[level], _HEADERS).score for level in (MIDDLE, FINE)]
-        stretches = np.linalg.svd(pose[:3, :3], compute_uv=False)
-        return Evidence(
-            pose=pose,
-            uncertainty_mm=uncertainty_mm,
-            cell_mm=self.coarse.cell_mm,
-            agreement=middle.by_edges.score,
-            peak_ratio=best.score / max((peak.score for peak in self._rivals()), default=_LEAST_SCORE),
-            mirror_ratio=mirrored.score / (fine if mirror_level == FINE else middle).score,
-            mirror_normal=np.linalg.eigh(reflection + reflection.T)[1][:, 0],
-            stretch=max(stretches[0], 1 / stretches[-1]),
-            from_headers_mm=self.middle.distance_mm(pose, _HEADERS),
-            headers_agreement=by_headers[0],
-            headers_share=sum(by_headers) / max(middle.by_edges.score + fine.by_edges.score, _LEAST_SCORE),
-            fill_share=min(float(np.mean(scan.intensities > 0)) for scan in (self.fine.fixed, self.fine.moving)),
-            is_tracer_on_mri=self._is_tracer_on_mri,
-        )
+        is_tied = self._near_start.score * self._tie_ratio > self._peaks[0].score
+        return self._near_start if is_tied else self._peaks[0]
 
     def _consensus(self, middle: _Peak, fine: _Peak) -> Consensus:
         information = self._information
@@ -125,10 +148,25 @@ class Search:
         ]
         if self._affine:
             return consensus([by_information], is_rigid=False)
+        if self._is_tracer_in_body:
+            return self._tracer_in_body(middle, fine)
         by_edges = [(self.edges[MIDDLE], middle.by_edges.pose), (self.edges[FINE], fine.by_edges.pose)]
         agreed = consensus([by_information, by_edges], is_rigid=True)
         # One tracer twice suits mutual information exactly, and a thin slice suits only the finest level.
         return agreed._replace(pose=fine.by_information.pose) if self._is_one_tracer or self._is_slice else agreed
+
+    def _tracer_in_body(self, middle: _Peak, fine: _Peak) -> Consensus:
+        """A tracer's outline is wider than the skin, so a rigid fit slides along a limb to where their girths match.
+
+        So the girth is left free while fitting. Mutual information then finds the place along the body, and the
+        edges, faint ones included, undo its bias across it.
+        """
+        faint, pose = EdgeAgreement(self.fine, _FAINT_EDGES), fine.by_edges.pose
+        for metric in (faint, self._information[FINE], faint):
+            pose = optimise(metric, pose, RIGID_AND_GIRTH, _TOLERANCE_CELLS[MIDDLE])
+        pose = rigid_part(Affine(pose), self.fine.body_points)
+        halves = consensus([[(self.edges[MIDDLE], middle.by_edges.pose), (faint, pose)]], is_rigid=True)
+        return halves._replace(pose=pose)
 
     def _explore(self, poses: list[np.ndarray], level: int) -> None:
         """Add the peaks that are reached from these poses, and from where mutual information takes each."""
@@ -155,11 +193,10 @@ class Search:
         peak = self._peak_from(start, MIDDLE, AFFINE)
         return peak, self._peak_from(peak.by_information.pose, FINE, AFFINE)
 
-    def _mirrored(self, pose: np.ndarray, level: int) -> _Peak:
-        """The best peak once either scan is reversed along an axis."""
+    def _mirrored(self, pose: np.ndarray) -> tuple[_Peak, _Peak]:
+        """The best peak once either scan is reversed along an axis, at the middle and the finest level."""
         coarse = self._peak_from(starts.mirrored(self.coarse, pose), COARSE)
-        middle = self._peak_from(coarse.by_edges.pose, MIDDLE)
-        return self._refined(middle)[1] if level == FINE else middle
+        return self._refined(self._peak_from(coarse.by_edges.pose, MIDDLE))
 
     def _distinct(self, peaks: list[_Peak]) -> list[_Peak]:
         """The best of each group of peaks that coincide, best first."""

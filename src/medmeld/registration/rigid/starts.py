@@ -51,9 +51,9 @@ def for_slice(level: Level, *, is_in_plane: bool) -> list[np.ndarray]:
 
 
 def mirrored(level: Level, pose: np.ndarray) -> np.ndarray:
-    """The best start once either scan, lying as in `pose`, is reversed along one of its axes."""
-    rotation = pose[:3, :3]
-    orientations = [rotation @ _reflections(level.fixed.geometry), _reflections(level.moving.geometry) @ rotation]
+    """The best start once either scan, lying as in `pose` or as its header says, is reversed along one of its axes."""
+    rotation, reflections = pose[:3, :3], _reflections(level.moving.geometry)
+    orientations = [rotation @ _reflections(level.fixed.geometry), reflections @ rotation, reflections]
     return best_translations(level, np.concatenate(orientations))[0]
 
 
