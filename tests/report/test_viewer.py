@@ -195,7 +195,7 @@ def test_regions_are_drawn_in_place_opened_on_and_listed_as_text(report, visit):
     tab = visit(report(*scans(), regions=from_labels(Image(labels, AFFINE), {1: "body", 2: name}), other_window=(0, 5)))
     assert tab.inner_text("#position") == "21.0, 31.0, 22.0 mm"
     assert tab.locator("#regions button").all_inner_texts() == ["body", name]
-    assert tab.locator("#regions tr:last-child td").all_inner_texts()[:3:2] == ["3.920", "41.37"]
+    assert tab.locator("#regions tr:last-child td").all_inner_texts()[:5:4] == ["3.920", "41.37"]
     tab.get_by_role("button", name="Crosshair").click()
     tab.keyboard.press("3")
 
@@ -218,7 +218,7 @@ def test_without_regions_the_hottest_spots_are_listed_and_lead_there(report, vis
     pet.data[8:11, 8:11, 8] = 6
     pet.data[9, 9, 8] = 7
     tab = visit(report(ct, pet))
-    assert tab.locator("#spots td:nth-child(4)").all_inner_texts() == ["41.37", "7.000"]
+    assert tab.locator("#spots td:nth-child(6)").all_inner_texts() == ["41.37", "7.000"]
     tab.locator("#spots").get_by_role("button", name="Spot 2").click()
     assert reading(tab)[1] == "7.00 SUV"
     for key, expected in (("n", "41.37 SUV"), ("n", "7.00 SUV"), ("p", "41.37 SUV")):

@@ -112,7 +112,11 @@ def _of_bodies(
         for name, lesion in lesions.items()
         if name in tables[0] or name in tables[1]
     ]
-    burden, references = _burden(rows, layers), None
+    # By shares, a spot that has an outline at only one visit would count as a change that did not happen.
+    counted = [
+        row for row in rows if not threshold.is_relative or None not in (row["total_before"], row["total_after"])
+    ]
+    burden, references = _burden(counted, layers), None
     rows += _region_rows(layers, sets, picks.layers, threshold)
     if picks.sphere is not None:
         spheres = [row for each in layers for row in _by_name(each, picks.sphere_on(each), threshold).values()]

@@ -21,7 +21,7 @@ Status = Literal["matched", "new", "gone"]
 
 # Peaks, in units of the body's median uptake, which is about 0.5 SUV of FDG.
 _FAINTEST = 2.5  # that is followed at all, and so can be new
-_LISTED = 5  # that a matched spot must reach at one visit
+_LISTED = 5  # that a focus must reach at one visit, to be listed though it is matched
 _LEAST_STEP = 1.5  # from what was there to a new spot; PERCIST asks for 0.8 SUL
 _INTENSE = 8  # above any liver. A scan's maximum counts as at least this, lest a phantom's lesions pass for its body.
 _ALWAYS_LISTED = 5  # matched spots, the hottest, however faint they are
@@ -127,6 +127,10 @@ class _Lead:
     def ratio(self) -> float:
         return self.peak / max(self.other_peak, 1e-3)
 
+    @property
+    def is_notable(self) -> bool:
+        return self.height >= _INTENSE or (self.height >= _LISTED and self.own.contrast(self.here) > _PLAIN)
+
     @cached_property
     def is_new_focus(self) -> bool:
         """Whether it is a focus where the other visit is even."""
@@ -153,7 +157,7 @@ def match(visits: tuple[Visit, Visit], threshold: Threshold) -> tuple[list[Lesio
         leads = _leads(visits, found)
 
     def is_listed(*leads: _Lead) -> bool:
-        return not threshold.is_relative or max(lead.height for lead in leads) >= _LISTED
+        return not threshold.is_relative or any(lead.is_notable for lead in leads)
 
     pairs = sorted(_pairs(leads), key=lambda pair: -max(lead.height for lead in pair))
     listed = [pair for rank, pair in enumerate(pairs) if rank < _ALWAYS_LISTED or is_listed(*pair)]

@@ -32,9 +32,8 @@ def summary(rows: "Comparison") -> str:
         return f"Clusters: {len(rows)}." if rows else "No cluster stands out from the noise."
     counts = ", ".join(f"{sum(row['status'] == each for row in rows)} {each}" for each in ("matched", "new", "gone"))
     return (
-        f"{counts}. Burden of all spots, normal uptake included unless it is excluded: "
-        f"{_step(rows.burden, 'volume_ml')} ml, total {_step(rows.burden, 'total')} {rows.burden['units']}".strip()
-        + "."
+        f"{counts}. Burden, with any normal uptake that is not excluded: "
+        f"volume in ml {_step(rows.burden, 'volume_ml')}, total {_step(rows.burden, 'total')}."
     )
 
 

@@ -14,6 +14,7 @@ from medmeld.measuring.quantities import Quantities, with_same_keys
 from medmeld.measuring.statistics import Row
 
 if TYPE_CHECKING:
+    from medmeld.comparing.comparison import Comparison
     from medmeld.quality.auditing.findings import Audit
 
 
@@ -35,7 +36,7 @@ class Contents:
 
     Attributes:
         sources: Each layer as it is shown, on the reference's grid.
-        fusion: `None` for a study of one scan.
+        fusion: `None` for a study of one scan, and for a comparison whose layers were not also fused.
         findings: One for each set of `regions`.
         left_out: Why each scan that could not be aligned is missing.
         quantities: How the findings were measured, and which layers are shown in SUVR.
@@ -51,6 +52,7 @@ class Contents:
     left_out: Mapping[str, str]
     quantities: Quantities = Quantities()
     brain: Brain | None = None
+    comparison: "Comparison | None" = None
 
     @property
     def reference(self) -> Layer:

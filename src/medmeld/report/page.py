@@ -7,7 +7,7 @@ from medmeld.layers.layer import title_of, titles_of
 from medmeld.measuring.findings import hottest_of
 from medmeld.quality.evaluate import quick_scores
 from medmeld.quality.scores import Scores, score_method
-from medmeld.report import wording
+from medmeld.report import changes, wording
 from medmeld.report.atlas import side_chart, with_atlas
 from medmeld.report.contents import Contents, Fusion
 from medmeld.report.deformation import deformation_layers, error_source
@@ -25,14 +25,18 @@ _SLAB_BYTES = 23_500_000  # leaves room for the script, and for the outlines of 
 def write_report(path: Path, contents: Contents) -> None:
     """Write a page that works offline, and takes from the scans' headers only their modality and units."""
     fusion, audit, titles = contents.fusion, contents.audit, titles_of(contents.layers)
-    names = list(dict.fromkeys([*((fusion.below, fusion.above) if fusion else ()), *contents.layers]))
-    sources, above = [contents.sources[name] for name in names], contents.layers[names[:2][-1]]
+    comparison = contents.comparison
+    by_name = changes.visit_sources(contents, comparison) if comparison is not None else contents.sources
+    names = list(dict.fromkeys([*((fusion.below, fusion.above) if fusion else ()), *by_name]))
+    sources, above = [by_name[name] for name in names], contents.layers[names[:2][-1]]
     picture, deform = (fused_source(fusion.pair, fusion.image), deformation_layers(above)) if fusion else (None, None)
-    groups = [contents.findings, [*filter(None, [hottest_of(above, contents.reference)])]]
+    hottest = hottest_of(above, contents.reference) if comparison is None else None
+    groups = [contents.findings, [*filter(None, [hottest])]]
     # An overlap goes with whichever of its layers was added later.
     order = list(contents.layers).index
     overlaps = {name: [each for each in contents.overlaps if max(each.layers, key=order) == name] for name in names}
     shown = [*sources, *filter(None, [error_source(above, sources[0], titles[above.name])])]
+    shown += [changes.difference_source(comparison, sources[0])] if comparison is not None else []
     registrations = [
         wording.registration(titles[name], contents.layers[name].alignment, overlaps[name])
         for name in names
@@ -55,6 +59,7 @@ def write_report(path: Path, contents: Contents) -> None:
 
     def write(plan: Plan, slabs: list[Slab]) -> None:
         tables = [region_table(each, plan.grid, titles) for each in groups if each]
+        tables += [changes.change_table(comparison, plan.grid)] if comparison is not None else []
         marks = {row["landmark"]: row["mark"] for table in tables for row in table["rows"]}
         scans = [
             {
@@ -65,6 +70,8 @@ def write_report(path: Path, contents: Contents) -> None:
             for name, source, step in zip(names, sources, plan.steps, strict=False)
         ]
         viewer = viewer_settings(shown, fusion, plan, marks, is_deformed="before" in slabs[0])
+        if comparison is not None:
+            viewer = changes.with_visits(viewer, comparison, names, plan.grid)
         reduction = wording.reduction(sources, plan)
         slabs = with_atlas(slabs, plan, marks)
         sides = side_chart(contents.findings, marks)

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Unpack
 
 from medmeld.core.choices import ComparedPart, RegistrationMode
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import Image
+from medmeld.core.image import FUNCTIONAL_MODALITIES, Image
 from medmeld.io.frames import Frames
 from medmeld.io.save import check_format, save
 from medmeld.io.sources import ScanSource, is_bare
 from medmeld.io.transforms import TransformSource
 from medmeld.layers.layer import AFTER, ANATOMICAL, BEFORE
-from medmeld.layers.loading import Reading, find_frames
+from medmeld.layers.loading import Reading, find_frames, read_scan
 from medmeld.measuring.points import Point
+from medmeld.measuring.statistics import may_be_uptake
 from medmeld.regions.reading import RegionSource
 from medmeld.study.options import VisitOptions
 from medmeld.study.saving import Outputs
@@ -122,7 +123,7 @@ def compare(
 
 def study_of_visits(
     visits: tuple[ScanSource, ScanSource],
-    readings: tuple[Reading, Reading],
+    readings: Sequence[Reading],
     on: "ScanSource | None" = None,
     on_series: str | None = None,
     *,
@@ -139,6 +140,7 @@ def study_of_visits(
     if on is None and (parcellate or via is not None):
         flag, needed = ("--parcellate", "T1") if parcellate else ("--via", "CT of the earlier visit")
         raise MedmeldError(f"{flag} needs an anatomical scan. Give the {needed} as --on (in Python, on=).")
+    readings = _as_tracers(visits, readings)
     if on is None:
         study = Study(_tracer_in(visits[0], readings[0]), name=BEFORE, **readings[0])
         study.allow_different_patients = allow_different_patients
@@ -196,6 +198,27 @@ def run_comparison(
 
             write_report(drafts[outputs.report], study.contents())
     return study, rows
+
+
+def _as_tracers(visits: Sequence[ScanSource], readings: Sequence[Reading]) -> list[Reading]:
+    """A visit that does not say what it is, and could be a tracer, is read as the other's kind, or else as a PET."""
+    stated = [_modality(*each) for each in zip(visits, readings, strict=True)]
+    kind = next((modality for modality in stated if modality in FUNCTIONAL_MODALITIES), "PT")
+    return [
+        reading
+        if modality or not may_be_uptake(read_scan(source, **reading)[0].image)
+        else reading | {"modality": kind}
+        for source, reading, modality in zip(visits, readings, stated, strict=True)
+    ]
+
+
+def _modality(source: ScanSource, reading: Reading) -> str:
+    held = _tracer_in(source, reading)
+    return (
+        (held.modality or held.scan.modality)
+        if isinstance(held, Frames)
+        else read_scan(held, **reading)[0].image.modality
+    )
 
 
 def _tracer_in(source: ScanSource, reading: Reading) -> "ScanSource | Frames":

@@ -427,7 +427,7 @@ class Study(Stack):
 
     def contents(self) -> Contents:
         layers = self.layers
-        fusion = self._fused() if len(layers) > 1 else None
+        fusion = self._fused() if len(layers) > 1 and self._comparison is None else self._fusion
         fused: dict[str, Source] = (
             {fusion.below: fusion.pair.anatomical, fusion.above: fusion.pair.other} if fusion else {}
         )
@@ -445,6 +445,7 @@ class Study(Stack):
             dict(self.left_out),
             self._quantities,
             self._brain,
+            self._comparison,
         )
 
     def __repr__(self) -> str:

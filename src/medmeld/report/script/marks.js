@@ -23,8 +23,8 @@ export function label(context, text, x, y, colour) {
 }
 
 // report/regions.py traces them, in halves of a voxel.
-export function drawRegions(context, view, matrix) {
-  for (const [colour, outline] of view.regions[state.voxel[view.axis]] ?? []) {
+export function drawRegions(context, view, matrix, regions = view.regions) {
+  for (const [colour, outline] of regions[state.voxel[view.axis]] ?? []) {
     stroke(context, new Path2D(outline), colour, matrix.scale(0.5));
   }
 }

@@ -3,10 +3,11 @@ import { trackGestures } from "./gestures.js";
 import { ACCENT, stroke } from "./marks.js";
 import { moveTo } from "./navigation.js";
 import { $, settings } from "./page.js";
+import { eachPane } from "./panes.js";
 import { Projection } from "./projection.js";
 import { colourise, ticks } from "./scales.js";
-import { onChange, state, update } from "./state.js";
-import { asCanvas, blank, fit, place } from "./tiles.js";
+import { onChange, state, update, visits } from "./state.js";
+import { asCanvas, blank, fit, inPane, place } from "./tiles.js";
 import { centreOf, views } from "./views.js";
 import { dragWindow } from "./windowing.js";
 
@@ -64,8 +65,12 @@ function spinOn(button) {
 
 export function showMip(tile) {
   const [axial] = views;
-  let projection = new Projection(axial, projected());
-  const { columns, rows, columnMm } = projection;
+  const projections = {};
+  const projectionOf = (layer) => {
+    projections[layer] ??= new Projection(axial, layer);
+    return projections[layer];
+  };
+  const { columns, rows, columnMm } = projectionOf(projected());
   const placement = () =>
     new DOMMatrix()
       .translate(tile.width / 2, tile.height / 2)
@@ -73,15 +78,11 @@ export function showMip(tile) {
       .translate(-columns / 2, -rows / 2);
   let picture;
 
-  onChange(() => {
-    if (!tile.width) return;
-    const [context, matrix] = [blank(tile), placement()];
-    if (projection.layer !== projected()) projection = new Projection(axial, projected());
-    $(".name", tile.figure).textContent =
-      projected() === state.other ? "MIP" : `${settings.scans[projected()].name} MIP`;
+  function draw(context, layer) {
+    const [projection, matrix] = [projectionOf(layer), placement()];
     projection.turnTo(state.angle);
-    const window = inGrey(state.windows[projected()]);
-    picture = asCanvas(colourise(projection.codes, settings.scans[projected()].step, window), [columns, rows], picture);
+    const window = inGrey(state.windows[layer]);
+    picture = asCanvas(colourise(projection.codes, settings.scans[layer].step, window), [columns, rows], picture);
     // Where there is no data, black would pass for the hottest uptake.
     context.fillStyle = window.scale === "signed" ? "#000" : "#fff";
     context.fillRect(0, 0, tile.width, tile.height);
@@ -92,6 +93,14 @@ export function showMip(tile) {
       const { x, y } = matrix.transformPoint({ x: column, y: state.voxel[axial.axis] + 0.5 });
       stroke(context, new Path2D(`M${x - 16} ${y}h9m14 0h9M${x} ${y - 16}v9m0 14v9`), ACCENT);
     }
+  }
+
+  onChange(() => {
+    if (!tile.width) return;
+    const context = blank(tile);
+    eachPane(tile, context, (visit) => draw(context, visit?.layer ?? projected()));
+    $(".name", tile.figure).textContent =
+      projected() === state.other ? "MIP" : `${settings.scans[projected()].name} MIP`;
     tile.slider.value = Math.round(state.angle);
     $("output", tile.figure).textContent = `${tile.slider.value}°`;
     $(".letter.left", tile.figure).textContent = leftLetters(state.angle);
@@ -100,8 +109,9 @@ export function showMip(tile) {
 
   trackGestures(tile.canvas, {
     tap(pixel) {
-      const { x, y } = placement().inverse().transformPoint(pixel);
-      moveTo(projection.source(Math.floor(x), Math.floor(y)));
+      const { x, y } = placement().inverse().transformPoint(inPane(tile, pixel));
+      const layer = state.mode === "visits" ? visits[+(pixel.x >= tile.width)] : projected();
+      moveTo(projectionOf(layer).source(Math.floor(x), Math.floor(y)));
     },
     drag(start, { button }) {
       if (button === 2 || state.tool === "window") return dragWindow("other", start);

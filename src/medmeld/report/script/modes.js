@@ -3,9 +3,10 @@ import { drawAtlas } from "./atlas.js";
 import { edges } from "./edges.js";
 import { ACCENT, drawCrosshair, drawRegions, drawScaleBar, stroke } from "./marks.js";
 import { $, settings } from "./page.js";
+import { eachPane } from "./panes.js";
 import { gaps, plane } from "./planes.js";
 import { drawRulers } from "./rulers.js";
-import { layerOf, pair, state } from "./state.js";
+import { layerOf, pair, state, visits } from "./state.js";
 import { drawThird } from "./third.js";
 import { blank, place } from "./tiles.js";
 import { placement, sliceNumber } from "./views.js";
@@ -94,6 +95,14 @@ export const MODES = {
       Object.assign(scene.context, { strokeStyle: EDGE_COLOUR, lineWidth: 1.25 }).stroke(path);
     },
   },
+  visits: {
+    describe: () => `${visits.map(nameOf).join(" beside ")}, on one scale`,
+    draw(scene, { layer }) {
+      if (visits.includes(state.anatomical)) return paint(scene, layer);
+      paint(scene, "anatomical");
+      paint(scene, layer, { opacity: state.opacity, threshold: state.thresholds[layer] });
+    },
+  },
   stretch: {
     describe: () => `How much the ${settings.scans[pair.other].name} was stretched, on ${nameOf("anatomical")}`,
     draw(scene) {
@@ -105,13 +114,16 @@ export const MODES = {
 
 export function drawView(view) {
   const [context, matrix] = [blank(view), placement(view)];
-  MODES[state.mode].draw({ context, view, matrix });
-  if (state.third) drawThird(context, view, matrix);
-  if (state.regions) drawAtlas(context, view, matrix);
-  if (state.regions) drawRegions(context, view, matrix);
-  if (state.crosshair) drawCrosshair(context, view, matrix);
-  drawRulers(context, view, matrix);
-  drawScaleBar(context, view);
+  eachPane(view, context, (visit) => {
+    MODES[state.mode].draw({ context, view, matrix }, visit);
+    if (state.third) drawThird(context, view, matrix);
+    if (state.regions) drawAtlas(context, view, matrix);
+    if (state.regions) drawRegions(context, view, matrix);
+    if (state.regions && visit) drawRegions(context, view, matrix, visit.outlines[view.index]);
+    if (state.crosshair) drawCrosshair(context, view, matrix);
+    drawRulers(context, view, matrix);
+    drawScaleBar(context, view);
+  });
   view.slider.value = sliceNumber(view, state.voxel[view.axis]) + 1;
   $("output", view.figure).textContent = `${view.slider.value} / ${settings.shape[view.axis]}`;
 }

@@ -3,7 +3,7 @@ import { nameRegion, pointedRegion } from "./atlas.js";
 import { MODES } from "./modes.js";
 import { $, $$, element, settings } from "./page.js";
 import { levelAt, ticks } from "./scales.js";
-import { asFused, layerOf, state, update, windowOf } from "./state.js";
+import { asFused, layerOf, ROLES, state, update, visits, windowOf } from "./state.js";
 import { asCanvas } from "./tiles.js";
 import { cursor, pointedVoxel } from "./views.js";
 import { indexOf, layers, NO_DATA } from "./volumes.js";
@@ -41,7 +41,8 @@ function drawBar(bar, window) {
 
 function showScan(panel, index) {
   const role = panel.dataset.scan;
-  const layer = role === "other" && state.mode === "stretch" ? "stretch" : layerOf(role);
+  const ofMode = { stretch: role === "other" && "stretch", visits: visits[ROLES.indexOf(role)] };
+  const layer = ofMode[state.mode] || layerOf(role);
   const [scan, stored] = [settings.scans[layer], layers[layer][index]];
   $(".label", panel).textContent = scan.name;
   $("output", panel).textContent = describeValue(stored, scan);

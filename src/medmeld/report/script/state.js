@@ -16,6 +16,7 @@ export const opening = {
   levels: ofEachLayer("levels"),
   ...atHome,
   mode: settings.fusedName ? "fused" : "other",
+  ...(settings.visits && { mode: "visits" }),
   tool: "point",
   voxel: settings.landmarks.start,
   enlarged: "",
@@ -31,6 +32,9 @@ export const opening = {
 };
 export const state = { ...opening };
 
+// The layers of the earlier and the later visit, in a comparison.
+export const visits = settings.visits?.map(({ layer }) => layer) ?? [];
+
 // Only the pair that was fused has these.
 export const OF_THE_PAIR = ["fused", "stretch"];
 
@@ -40,6 +44,10 @@ export const onChange = (listener) => listeners.push(listener);
 // Values are replaced and never changed in place, so they can be shared and compared by identity.
 export function update(changes = {}) {
   Object.assign(state, changes);
+  if (state.mode === "visits" && !visits.includes(state.other)) {
+    if (changes.mode) state.other = visits[1];
+    else state.mode = "overlay";
+  }
   if (ROLES.some((role) => state[role] !== pair[role])) {
     state.before = false;
     if (OF_THE_PAIR.includes(state.mode)) state.mode = "overlay";
@@ -57,5 +65,8 @@ export function windowOf(layer) {
   return layer === "stretch" ? settings.scans.stretch.window : state.windows[layer === "before" ? pair.other : layer];
 }
 
-// The change that sets one layer's value among `windows`, `thresholds`, `styles` or `levels`.
-export const setFor = (layer, key, value) => ({ [key]: { ...state[key], [layer]: value } });
+// The change that sets one layer's value among `windows`, `thresholds`, `styles` or `levels`. Two visits share theirs.
+export function setFor(layer, key, value) {
+  const changed = (visits.includes(layer) ? visits : [layer]).map((each) => [each, value]);
+  return { [key]: { ...state[key], ...Object.fromEntries(changed) } };
+}

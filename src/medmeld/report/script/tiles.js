@@ -22,6 +22,10 @@ export const tiles = $$(".views figure").map((figure) => ({
   height: 0,
 }));
 
+// A tile's width is that of one pane.
+export const panes = () => (state.mode === "visits" ? 2 : 1);
+export const inPane = ({ width }, { x, y }) => ({ x: x >= width ? x - (panes() - 1) * width : x, y });
+
 // Screen pixels to a millimetre, when the whole picture just fits.
 export const fit = ({ extent, width, height }) => Math.min(width / extent[0], height / extent[1]);
 
@@ -30,7 +34,7 @@ export const fit = ({ extent, width, height }) => Math.min(width / extent[0], he
 function merit(rows, shown, box) {
   const sides = shown.map(({ extent }, index) => {
     const spanned = rows.filter((row) => row.includes(AREAS[index]));
-    const width = (box.width * (spanned[0].split(AREAS[index]).length - 1)) / rows[0].length;
+    const width = (box.width * (spanned[0].split(AREAS[index]).length - 1)) / rows[0].length / panes();
     const height = Math.max(1, (box.height * spanned.length) / rows.length - CAPTION_PIXELS);
     return Math.max(...extent) * fit({ extent, width, height });
   });
@@ -48,16 +52,16 @@ export function arrangeTiles() {
     tile.figure.hidden = !shown.includes(tile);
     tile.figure.style.gridArea = AREAS[shown.indexOf(tile)];
   }
-  for (const tile of tiles) [tile.width, tile.height] = [tile.canvas.clientWidth, tile.canvas.clientHeight];
+  for (const tile of tiles) [tile.width, tile.height] = [tile.canvas.clientWidth / panes(), tile.canvas.clientHeight];
 }
 
 // A tile's canvas, cleared, to be drawn on in CSS pixels.
 export function blank({ canvas, width, height }) {
-  const size = [width, height].map((side) => Math.round(side * devicePixelRatio));
+  const size = [panes() * width, height].map((side) => Math.round(side * devicePixelRatio));
   if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
   const context = canvas.getContext("2d", { alpha: false });
-  context.setTransform(size[0] / width, 0, 0, size[1] / height, 0, 0);
-  context.clearRect(0, 0, width, height);
+  context.setTransform(size[0] / width / panes(), 0, 0, size[1] / height, 0, 0);
+  context.clearRect(0, 0, panes() * width, height);
   context.imageSmoothingQuality = "medium"; // "high" is cubic, and would draw halos that no scan has
   return context;
 }

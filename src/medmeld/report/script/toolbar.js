@@ -1,6 +1,6 @@
 // The buttons that choose what is shown, and how.
 import { zoomBy } from "./navigation.js";
-import { $, $$ } from "./page.js";
+import { $, $$, settings } from "./page.js";
 import { atHome, OF_THE_PAIR, onChange, opening, pair, state, update } from "./state.js";
 import { tiles } from "./tiles.js";
 
@@ -42,6 +42,11 @@ export function bindToolbar() {
     "#before",
     () => state.before,
     () => ({ ...pair, before: !state.before, mode: ALWAYS_BENT.includes(state.mode) ? "outlines" : state.mode }),
+  );
+  bind(
+    "#difference",
+    () => state.other === settings.difference,
+    () => ({ anatomical: pair.anatomical, other: settings.difference, mode: "overlay" }),
   );
   for (const { canvas, figure } of tiles) canvas.ondblclick = () => $("[data-enlarge]", figure)?.click();
   for (const link of $$(".link[data-mode]")) link.onclick = () => $("#viewer").scrollIntoView();

@@ -26,7 +26,7 @@ const DRAGS = {
     };
   },
   window(_view, start, { shiftKey }) {
-    const showsOther = ["other", "outlines"].includes(state.mode);
+    const showsOther = ["other", "outlines", "visits"].includes(state.mode);
     return dragWindow(showsOther === shiftKey ? "anatomical" : "other", start);
   },
   ruler: dragRuler,

@@ -1,7 +1,7 @@
 // Where a plane of voxels lies on the screen. A point of a plane is { x, y } in columns and rows from its corner.
 import { settings } from "./page.js";
 import { state } from "./state.js";
-import { fit, tiles } from "./tiles.js";
+import { fit, inPane, tiles } from "./tiles.js";
 
 const { shape } = settings;
 
@@ -22,7 +22,7 @@ export function placement(view) {
   return centred.translate(...state.pans[view.index]).multiply(upright(view));
 }
 
-export const toPlane = (view, pixel) => placement(view).inverse().transformPoint(pixel);
+export const toPlane = (view, pixel) => placement(view).inverse().transformPoint(inPane(view, pixel));
 
 export function centreOf(voxel, { planeAxes }) {
   return { x: voxel[planeAxes[0]] + 0.5, y: voxel[planeAxes[1]] + 0.5 };

@@ -89,7 +89,7 @@ function bindScan(section) {
 export function bindWindows() {
   $$("[data-window]").forEach(bindScan);
   if (!$("#opacity")) return;
-  const setOverlay = (changes) => update({ ...changes, mode: "overlay" });
+  const setOverlay = (changes) => update({ ...changes, mode: state.mode === "visits" ? "visits" : "overlay" });
   const setThreshold = (threshold) => setOverlay(setFor(state.other, "thresholds", threshold));
   bindValue($("#threshold"), "other", () => state.thresholds[state.other], setThreshold);
   const [slider, output] = [$("#opacity input"), $("#opacity output")];
