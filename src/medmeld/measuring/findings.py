@@ -175,8 +175,12 @@ def reference_mean(reference: str, sets: Sequence[DrawnRegions], target: Layer, 
     """What turns a layer's values into SUVR."""
     named = [quantities.named_for(each.on(target, layers), reference) for each in sets]
     number, index = quantities.find_reference(named, reference)
-    (table,) = tabulate(target, [(named[number], layers[sets[number].layer])], Threshold(), Quantities())
-    if not (mean := table.frames[0][index]["mean"] or 0) > 0:
+    regions = named[number]
+    parts = [*([at] for at in range(len(regions))), *quantities.composites_of(regions).values()][index]
+    (rows,) = measure_frames(
+        [target.image], replace(regions, regions=tuple(regions.regions[at] for at in parts)), Threshold()
+    )
+    if not (mean := quantities.combined(reference, rows)["mean"] or 0) > 0:
         raise MedmeldError(f"The reference region {reference!r} has no uptake in {target.origin}. Choose another.")
     return mean
 

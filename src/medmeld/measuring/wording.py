@@ -41,6 +41,9 @@ def significant(value: float | None, digits: int = 4) -> str:
 def numbers(rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
     """The headings of the columns that hold any number, and each row's cells."""
     keys = [key for key in _HEADINGS if any(row.get(key) is not None for row in rows)]
+    # Composites have no threshold, and a brain's table has no use for one.
+    if "threshold" in keys and any(row.get("structure") and row["mean"] and row["threshold"] is None for row in rows):
+        keys = [key for key in keys if not key.startswith(("threshold", "metabolic"))]
     return [_HEADINGS[key] for key in keys], [[significant(row.get(key)) for key in keys] for row in rows]
 
 
