@@ -135,3 +135,13 @@ def test_nothing_to_show_is_one_clear_error(head, command, arguments, cause):
 def test_real_folders(command, shared, folder, layers, outlined):
     done = command("view", shared / "data/volumes" / folder, "-o", "page.html")
     assert (layers_of("page.html"), sorted(re.findall(r"Regions on the (\w+)", done.err))) == (layers, outlined)
+
+
+def test_a_pet_that_the_images_cannot_place_is_shown_only_where_outlines_bear_it_out(shared):
+    folder = shared / "data/volumes/thigh-pet-mri"
+    assert list(gather(folder / "t1.zip", folder / "pet.zip", *folder.glob("*.dcm")).study.left_out) == ["pet"]
+    study = gather(folder).study
+    masses = {each.layer: each.on(study.reference, study.layers).masks(study.reference.image) for each in study.regions}
+    centres = [np.argwhere(masses[layer]["GTV_Mass"]).mean(axis=0) for layer in ("t1", "pet")]
+    assert np.linalg.norm(np.subtract(*centres) * study.reference.image.spacing) < 8
+    assert study["pet"].alignment.doubtful

@@ -55,6 +55,13 @@ def test_a_ct_in_the_pets_folder_is_found_and_held_once(head, tmp_path):
         "low dose",
     ]
     assert list(Study(tmp_path).add(tmp_path).scans) == ["ct", "pet"]
+    named = Study(head.mri).add(tmp_path).add(head.ct, name="ct")
+    assert named.scans["ct"] is head.ct and parents(named)["pet"] == "ct-2"
+
+
+def test_regions_that_are_measured_twice_are_held_once(head, tumour):
+    study = Study(head.mri).add(head.pet, register="none")
+    assert study.measure("pet", tumour) == study.measure("pet", tumour) == study.measure()
 
 
 def test_a_dose_follows_the_scan_that_it_was_planned_on_and_no_other(head):

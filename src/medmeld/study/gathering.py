@@ -1,28 +1,36 @@
 """Making a study of all that is found: choosing the reference, and leaving out what does not fit."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from medmeld.core.choices import RegistrationMode
-from medmeld.core.errors import MedmeldError
-from medmeld.core.image import Image, may_share_frame
+from medmeld.core.errors import MedmeldError, RegistrationError
+from medmeld.core.image import Image, may_share_frame, share_frame
 from medmeld.io.files import reading
 from medmeld.io.frames import Frames, choose_frames
 from medmeld.io.meaning import require_no_hidden_uptake
 from medmeld.io.scan import choose_scan
+from medmeld.layers.layer import AddedScan
 from medmeld.layers.loading import read_scan
 from medmeld.regions.placement import UnplacedRegionsError, drawn_on, reaches
 from medmeld.regions.reading import holds_regions, read_regions
 from medmeld.regions.region import Regions, placed_on
+from medmeld.registration.register import register
 from medmeld.registration.resample import resample
+from medmeld.registration.verdict import MOST_ERROR_MM
+from medmeld.space.transforms import as_transform
 from medmeld.study.finding import Ask, Found, find_patient
 from medmeld.study.study import Study
 
 # The kinds of scan by how well they show anatomy. Any other weighting of an MRI comes third.
 _ANATOMY = "t1", "mri", "", "ct", "scan", "dwi", "adc", "pet", "spect", "dose"
+_WANTED_FIRST = _ANATOMY[-3:]
+_SAMPLES_PER_AXIS = 24  # of a region's box, to find its centre
 _MOST_LAYERS = 12  # Each one more makes the page coarser.
 _SAME_VALUES = 1e-3  # of the highest, between a series and its conversion
 
@@ -78,21 +86,33 @@ def gather(
     study = Study(_frames(first), allow_different_patients=allow_different_patients)
     gathered = Gathered(study, {study.reference.name: first}, left_out=left_out)
     # If there are too many, the tracers are what the user came for.
-    for each in sorted(
-        (each for each in scans if each is not first), key=lambda each: _preference(each)[0] < _ANATOMY.index("pet")
-    ):
-        try:
-            _add_scan(gathered, each, register)
-        except MedmeldError as error:
-            left_out.append((each, str(error)))
-    study.align(leave_out=True)
-    left_out += [(gathered.layers.pop(name), reason) for name, reason in study.left_out.items()]
+    others = sorted((each for each in scans if each is not first), key=lambda each: each.kind not in _WANTED_FIRST)
+    added = {}
+    for each in others:
+        with _leaving_out(gathered, each):
+            scan = _checked_scan(gathered, each)
+            name = list(study.add(scan, register=register).scans)[-1]
+            gathered.layers[name], added[name] = each, scan
+    drawn = {}
     for each in sorted(outlines, key=lambda each: not each.is_regions):
-        try:
-            _add_regions(gathered, each, ask)
-        except MedmeldError as error:
-            left_out.append((each, str(error)))
+        with _leaving_out(gathered, each):
+            drawn[each] = read_regions(each.scan)
+    for name in list(study.align(leave_out=True).left_out):
+        if parent := _vouched_parent(study, added[name].image, [*drawn.values()]):
+            study.add(added[name], name=name, via=parent, register="rigid").align(leave_out=True)
+    left_out += [(gathered.layers.pop(name), reason) for name, reason in study.left_out.items()]
+    for each, regions in drawn.items():
+        with _leaving_out(gathered, each):
+            _add_regions(gathered, each, regions, ask)
     return gathered
+
+
+@contextmanager
+def _leaving_out(gathered: Gathered, found: Found) -> Iterator[None]:
+    try:
+        yield
+    except MedmeldError as error:
+        gathered.left_out.append((found, str(error)))
 
 
 def _preference(found: Found) -> tuple[int, int, bool, int]:
@@ -119,7 +139,7 @@ def _frames(found: Found) -> Frames:
     return choose_frames(found.scan, found.place, "mean")
 
 
-def _add_scan(gathered: Gathered, found: Found, register: RegistrationMode) -> None:
+def _checked_scan(gathered: Gathered, found: Found) -> AddedScan:
     study = gathered.study
     if len(study.scans) >= _MOST_LAYERS:
         raise MedmeldError(f"A page holds {_MOST_LAYERS} scans. Name the files or folders that you need.")
@@ -130,8 +150,30 @@ def _add_scan(gathered: Gathered, found: Found, register: RegistrationMode) -> N
         if _is_copy(scan.image, image):
             raise MedmeldError(f"It is a copy of {gathered.layers[name]}.")
     require_no_hidden_uptake(study.reference.image, scan.image)
-    study.add(scan, register=register)
-    gathered.layers[list(study.scans)[-1]] = found
+    return scan
+
+
+def _vouched_parent(study: Study, scan: Image, drawn: Sequence[Regions]) -> str | None:
+    """The layer with which a rigid fit is borne out by outlines that were drawn on both scans under one name.
+
+    The images alone cannot vouch for a PET on a limb that lay differently, but the outlines are independent of the fit.
+    """
+    own = {name: centre for each in drawn if share_frame(each, scan) for name, centre in _centres(each, scan).items()}
+    gaps_mm = {}
+    for name, image in study.scans.items():
+        sets = [each for each in drawn if share_frame(each, image) and not share_frame(each, scan)]
+        pairs = [(at, own[key]) for each in sets for key, at in _centres(each, image).items() if key in own]
+        if pairs:
+            with suppress(RegistrationError), warnings.catch_warnings(action="ignore"):
+                found = as_transform(register(image, scan, mode="rigid", allow_different_patients=True).transform)
+                gaps_mm[name] = max(float(np.linalg.norm(found.map_points(at) - there)) for at, there in pairs)
+    return min((name for name in gaps_mm if gaps_mm[name] <= MOST_ERROR_MM), key=gaps_mm.__getitem__, default=None)
+
+
+def _centres(regions: Regions, scan: Image) -> dict[str, np.ndarray]:
+    placed = placed_on(regions, scan, allow_different_patients=True)
+    samples = {region.name.casefold(): region.shape.samples(_SAMPLES_PER_AXIS) for region in placed if region.shape}
+    return {name: points.mean(axis=0) for name, points in samples.items() if len(points)}
 
 
 def _is_copy(first: Image, second: Image) -> bool:
@@ -142,8 +184,8 @@ def _is_copy(first: Image, second: Image) -> bool:
     return np.allclose(values, second.data, atol=_SAME_VALUES * np.nanmax(np.abs(values)), equal_nan=True)
 
 
-def _add_regions(gathered: Gathered, found: Found, ask: Ask | None) -> None:
-    study, regions = gathered.study, read_regions(found.scan)
+def _add_regions(gathered: Gathered, found: Found, regions: Regions, ask: Ask | None) -> None:
+    study = gathered.study
     if not any(may_share_frame(regions, scan) and reaches(regions, scan) for scan in study.scans.values()):
         raise MedmeldError("It was drawn on none of the scans that are shown.")
     likeliest = drawn_on(regions, study.scans, lambda first, second: 0)

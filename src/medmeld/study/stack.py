@@ -51,6 +51,7 @@ class Stack:
         self._scans: dict[str, AddedScan] = {}
         self._regions: list[DrawnRegions] = []
         self._brain: Brain | None = None
+        self._given: dict[int, tuple[RegionSource, DrawnRegions]] = {}
         self._files: list[Path] = []
         scan = self._admit(read_scan(reference, is_anatomy=True, **reading)[0], name)
         self._scans[scan.name] = replace(scan, window=window).as_reference()
@@ -216,18 +217,33 @@ class Stack:
             if held.is_found and not isinstance(held, Layer) and _is_same_series(held.image, scan.image):
                 del self._scans[held.name]
         if name is None:
-            words = f"{scan.frames.scan.description} {scan.frames.path.name}" if scan.frames else ""
-            kind = kind_of(scan.image.modality, words)
-            names = (f"{kind}-{number}" if number > 1 else kind for number in count(1))
-            name = next(each for each in names if each not in (*self._scans, *self.left_out, taken))
-        elif not (isinstance(name, str) and name.strip()) or name in self._scans:
+            return replace(scan, name=self._usual_name(scan, taken))
+        if name in self._scans and self._scans[name].is_found and not isinstance(self._scans[name], Layer):
+            self._rename(name, self._usual_name(self._scans[name], taken))
+        if not (isinstance(name, str) and name.strip()) or name in self._scans:
             raise MedmeldError(f"A layer needs a name of its own, but got {name!r} beside {', '.join(self._scans)}.")
+        self.left_out.pop(name, None)
         return replace(scan, name=name)
 
+    def _usual_name(self, scan: AddedScan, taken: str) -> str:
+        words = f"{scan.frames.scan.description} {scan.frames.path.name}" if scan.frames else ""
+        kind = kind_of(scan.image.modality, words)
+        names = (f"{kind}-{number}" if number > 1 else kind for number in count(1))
+        return next(each for each in names if each not in (*self._scans, *self.left_out, taken))
+
+    def _rename(self, old: str, new: str) -> None:
+        self._scans[new] = replace(self._scans.pop(old), name=new)
+        self._regions = [replace(each, layer=new) if each.layer == old else each for each in self._regions]
+
     def _keep(self, source: RegionSource, layer: str | None) -> DrawnRegions:
-        """Regions from the same files take the place of those held."""
+        """Regions from the same files, or the same object, take the place of those held."""
         kept = self._read(source, layer)
-        self._regions = [*(each for each in self._regions if not (kept.sha256 and each.sha256 == kept.sha256)), kept]
+        _, earlier = self._given.get(id(source), (None, None))
+        others = [
+            each for each in self._regions if not (each is earlier or (kept.sha256 and each.sha256 == kept.sha256))
+        ]
+        # Holding on to the source keeps its id from being used again.
+        self._regions, self._given[id(source)] = [*others, kept], (source, kept)
         return kept
 
     def _read(self, source: RegionSource, layer: str | None) -> DrawnRegions:
