@@ -48,8 +48,10 @@ _FRAMES_PER_SECOND = f"""async (slider, frames) => {{
     await frame();
     const start = performance.now();
     for (let n = 0; n < frames; n++) {{
-        slider.stepUp(n % 30 < 15 ? 1 : -1);
-        slider.dispatchEvent(new Event("input"));
+        const step = n % 30 < 15 ? 1 : -1;
+        if (slider.type === "range") slider.stepUp(step);
+        else slider.valueAsNumber += step;
+        slider.dispatchEvent(new Event(slider.type === "range" ? "input" : "change"));
         await frame();
     }}
     return (1000 * frames) / (performance.now() - start);
@@ -80,9 +82,23 @@ def measure(page):
         for name, (mode, slider) in MOVES.items():
             if tab.locator(slider).count():
                 tab.click(f".modes [data-mode={mode}]")
-                start = _cpu_seconds(session)
-                rate = tab.locator(slider).first.evaluate(_FRAMES_PER_SECOND, FRAMES)
-                yield name, f"{rate:.0f} frames/s", f"{1000 * (_cpu_seconds(session) - start) / FRAMES:.0f} ms a frame"
+                yield _rate(tab, session, name, slider)
+        if tab.locator(".tools [data-tool=spot]").count():
+            tab.click(".tools [data-tool=spot]")
+            tab.locator("[data-view=axial] canvas").focus()
+            start = _cpu_seconds(session)
+            tab.keyboard.press("Enter")
+            yield "Grow the spot at the crosshair", "", f"{_cpu_seconds(session) - start:.2f} s"
+            yield _rate(tab, session, "Scroll axial slices, with that spot", "[data-view=axial] input")
+        if tab.locator(".tools [data-tool=nudge]").count():
+            tab.click(".tools [data-tool=nudge]")
+            yield _rate(tab, session, "Nudge the second scan, overlay", "#nudge input")
+
+
+def _rate(tab, session, name, control):
+    start = _cpu_seconds(session)
+    rate = tab.locator(control).first.evaluate(_FRAMES_PER_SECOND, FRAMES)
+    return name, f"{rate:.0f} frames/s", f"{1000 * (_cpu_seconds(session) - start) / FRAMES:.0f} ms a frame"
 
 
 def main():

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 import medmeld
 from medmeld import Image, MedmeldError
 from medmeld.display.pair import make_pair
+from medmeld.quality.auditing.findings import Example, Lesion
 from medmeld.quality.auditing.lesions import plant
+from medmeld.quality.auditing.rounds import worst_of
 
 
 @pytest.fixture(params=["grey", "rgb", "pet volume", "partial ct volume"])
@@ -219,3 +221,9 @@ def test_fuse_audits_the_outlines_of_its_regions(tmp_path, command, monkeypatch)
     assert outline["hidden"] > 0.9
     assert f"{outline['hidden']:.1%} of it is hidden" in outcome.err
     assert f"{outline['hidden']:.1%} of it is hidden" in (tmp_path / "out.html").read_text()
+
+
+def test_the_worst_lesions_are_those_of_which_least_arrived_though_a_window_hid_them():
+    lesions = [Lesion("other", 4, 0.3, (0, 0, 0), transfer, shown) for transfer, shown in ((0.9, 1), (0, 0), (0.2, 1))]
+    worst = worst_of([Example(lesion, (), (0, 0), 4) for lesion in lesions])
+    assert [example.lesion.transfer for example in worst] == [0, 0.2, 0.9]

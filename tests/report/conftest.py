@@ -1,5 +1,6 @@
 import shutil
 import warnings
+from contextlib import nullcontext
 from functools import partial
 from unittest import mock
 
@@ -15,7 +16,8 @@ def _write(folder, anatomical, other, method="blend", *, alignment=None, doubtfu
     alignment = alignment or Alignment(other, np.eye(4), 0.62, "rigid", doubtful, error_mm=7 if doubtful else 2)
     study = Study(anatomical, name="anatomical", window=display.pop("anatomical_window", None))
     study.add(other, name="other", window=display.pop("other_window", None), **display)
-    with mock.patch("medmeld.layers.aligning.register", return_value=alignment):
+    is_placed = bool(display.keys() & {"register", "transform"})
+    with nullcontext() if is_placed else mock.patch("medmeld.layers.aligning.register", return_value=alignment):
         study.fuse(method=method)
     if regions:
         study.add_regions(regions)

@@ -11,6 +11,7 @@ from medmeld import Image
 SHAPE = (40, 50, 20)
 AFFINE = nibabel.affines.from_matvec(np.diag([2.0, 2.0, 4.0]), [-39, -49, -38])
 HOT = (30, 40, 15)  # 21 mm right, 31 mm anterior and 22 mm superior of the middle
+TOUCH_STEPS = 6
 
 
 def scans():
@@ -84,3 +85,20 @@ def slices(tab):
 def enter(tab, label, value):
     tab.get_by_label(label, exact=True).fill(str(value))
     tab.get_by_label(label, exact=True).blur()
+
+
+def touch(tab, view, *fingers):
+    """Move each finger from one offset to another, as the screen would report it."""
+    session, middle = tab.context.new_cdp_session(tab), np.array(on_page(tab, view))
+    for step in range(TOUCH_STEPS + 1):
+        places = (middle + start + np.subtract(end, start) * step / TOUCH_STEPS for start, end in fingers)
+        points = [{"id": finger, "x": x, "y": y} for finger, (x, y) in enumerate(places)]
+        session.send("Input.dispatchTouchEvent", {"type": "touchMove" if step else "touchStart", "touchPoints": points})
+    session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+
+def saved(tab, button, folder):
+    with tab.expect_download() as download:
+        tab.get_by_role("button", name=button).click()
+    download.value.save_as(path := folder / download.value.suggested_filename)
+    return path

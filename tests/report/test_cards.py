@@ -27,6 +27,8 @@ def test_kept_headers_get_the_terminals_verdict_and_metrics_stand_beside_the_ble
     assert (tab.inner_text("#warning"), tab.inner_text("header .badge")) == (verdict, "Alignment not checked")
     assert verdict in tab.inner_text("#registration")
 
+    assert not tab.is_visible("#metrics") and not tab.is_visible("#parameters")
+    tab.click("summary")
     assert tab.locator("#metrics th[scope=col]").all_inner_texts() == ["overlay", "blend"]
     ct, pet = map(medmeld.load, files)
     expected = [medmeld.evaluate(ct, pet, medmeld.fuse(ct, pet, method))["ssim"] for method in ("overlay", "blend")]

@@ -157,11 +157,15 @@ def test_large_volumes_come_in_slabs_with_exact_values(report, visit):
         assert reading(tab) == (f"{ct.data[voxel]} HU", f"{counts[voxel]} counts")
 
 
-def test_pictures_get_one_view_on_a_narrow_screen(report, visit):
+def test_pictures_stand_beside_their_fusion_under_one_sentence(report, visit):
     grey, colour = np.full((30, 60), 80, np.uint8), np.zeros((30, 60, 3), np.uint8)
     grey[:10, :20], colour[:10, :20] = 200, (255, 128, 7)
-    tab = visit(report(Image(grey), Image(colour)), 360, 740)
-    assert (tab.locator(".views canvas").count(), tab.locator(".letter").count()) == (1, 0)
+    tab = visit(report(Image(grey), Image(colour), register="none"), 360, 740)
+    assert tab.locator(".name").all_inner_texts() == ["Fused by blend", "Anatomical", "Second scan"]
+    assert tab.locator(".letter, #verdict, #registration, #metrics:visible").count() == 0
+    assert tab.inner_text("#conclusion").count(". ") == 0
+    for view, corner in (("anatomical", (200, 200, 200)), ("other", (255, 128, 7))):
+        assert (pixels(tab, view) == corner).all(axis=2).mean() > 0.03
     box = canvas(tab, "picture").bounding_box()
     rows = np.flatnonzero(pixels(tab, "picture")[:, int(0.7 * box["width"])].any(axis=1))
     assert box["width"] / len(rows) == pytest.approx(2, abs=0.02)
@@ -183,7 +187,7 @@ def test_header_text_stays_text(report, visit):
     ct, pet = scans()
     tab = visit(report(ct, replace(pet, units=text, notes=(text,)), doubtful=True))
     assert reading(tab)[1].endswith(text)
-    assert f"PET: {text}" in tab.inner_text("#scans")
+    assert f"PET: {text}" in tab.text_content("#scans")
     assert tab.locator("#bold").count() == 0
     assert "Doubtful alignment" in tab.inner_text("header")
 
@@ -194,7 +198,7 @@ def test_regions_are_drawn_in_place_opened_on_and_listed_as_text(report, visit):
     name = "<img src=x onerror=alert(1)> tumour"
     tab = visit(report(*scans(), regions=from_labels(Image(labels, AFFINE), {1: "body", 2: name}), other_window=(0, 5)))
     assert tab.inner_text("#position") == "21.0, 31.0, 22.0 mm"
-    assert tab.locator("#regions button").all_inner_texts() == ["body", name]
+    assert tab.locator("#regions .link").all_inner_texts() == ["body", name]
     assert tab.locator("#regions tr:last-child td").all_inner_texts()[:5:4] == ["3.920", "41.37"]
     tab.get_by_role("button", name="Crosshair").click()
     tab.keyboard.press("3")
@@ -210,7 +214,8 @@ def test_regions_are_drawn_in_place_opened_on_and_listed_as_text(report, visit):
     tab.get_by_role("button", name="Regions").click()
     assert not len(outline("axial"))
     tab.locator("#regions").get_by_role("button", name="body").click()
-    assert tab.inner_text("#position") == "-31.0, -41.0, -18.0 mm"
+    assert tab.inner_text("#position") == "-35.0, -45.0, -22.0 mm"  # the first of its equal voxels
+    assert tab.inner_text("#within").split() == ["■", "body"]
 
 
 def test_without_regions_the_hottest_spots_are_listed_and_lead_there(report, visit):

@@ -1,7 +1,7 @@
 """Working in the viewer: windows, zoom, the MIP, rulers, deformations, and what can be saved."""
 
 from dataclasses import replace
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import matplotlib
 import nibabel
@@ -232,6 +232,14 @@ def test_a_deformable_run_shows_before_and_after_and_the_stretch(report, visit):
     tab.get_by_role("button", name="Before bending").click()
     assert (reading(tab)[1], tab.inner_text("#showing")) == ("250 HU", "CT before bending")
     assert colour_at(tab, "axial", (-15, 0))[0] - after == pytest.approx(255 * 30 / 400, abs=2)
+    tab.keyboard.press("4")
+    tab.get_by_label("On the left").select_option("before")
+    assert tab.inner_text("#showing") == "Swipe: CT before bending | CT"
+    tab.keyboard.press("b")
+    assert tab.inner_text("#showing") == "Swipe: CT | CT before bending"
+    assert [tab.get_by_label(f"On the {side}").input_value() for side in ("left", "right")] == ["other", "before"]
+    # The nearest rigid fit takes out the mean of the shifts, which are 0 on the left and reach 7.8 mm on the right.
+    assert "bent this scan by 2.2 mm on average" in tab.inner_text("#registration")
     tab.get_by_role("button", name="Stretch").click()
     assert reading(tab)[1] == "25 %"
     stretched, kept = (colour_at(tab, "axial", (mm, 0)) for mm in (-25, 25))
@@ -302,6 +310,9 @@ def test_a_link_restores_the_view(tab, visit, usual_report):
 
 def test_what_does_not_fit_in_a_link_is_left_out(visit, usual_report):
     held = '{"mode":"other","voxel":[0,0,400],"before":true,"other":{"low":5,"high":1},"zoom":"2","rulers":[[7]]}'
+    tab = visit(usual_report)
+    tab.keyboard.press("l")
+    held = unquote(tab.url.partition("#view=")[2]).replace("}", f",{held[1:]}")
     tab = visit(usual_report, link=f"#view={quote(held)}")
     assert (tab.inner_text("#showing"), reading(tab), window_of(tab, "PET")) == ("PET", ("50 HU", "41.37 SUV"), [0, 30])
     assert "cut short" in visit(usual_report, link=f"#view={quote(held)[:20]}").inner_text("#note")

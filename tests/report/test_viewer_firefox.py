@@ -49,6 +49,25 @@ class Tab:
             "input.performActions", context=self.context, actions=[{"type": "key", "id": "keys", "actions": actions}]
         )
 
+    def drag(self, selector, start, end, kind="mouse"):
+        """From one offset from an element's middle to another."""
+        box = json.loads(self.evaluate(f"JSON.stringify(document.querySelector('{selector}').getBoundingClientRect())"))
+        first, last = (
+            {
+                "type": "pointerMove",
+                "x": round(box["x"] + box["width"] / 2 + x),
+                "y": round(box["y"] + box["height"] / 2 + y),
+            }
+            for x, y in (start, end)
+        )
+        actions = [first, {"type": "pointerDown", "button": 0}, last, {"type": "pointerUp", "button": 0}]
+        pointer = {"type": "pointer", "id": kind, "parameters": {"pointerType": kind}, "actions": actions}
+        self.send("input.performActions", context=self.context, actions=[pointer])
+
+    def texts(self, selector):
+        found = f"[...document.querySelectorAll('{selector}')].map((each) => each.value || each.textContent)"
+        return json.loads(self.evaluate(f"JSON.stringify({found})"))
+
 
 @pytest.fixture
 def firefox(tmp_path):
@@ -66,7 +85,7 @@ def firefox(tmp_path):
             process.terminate()
 
 
-def test_every_mode_draws_and_reads_in_firefox(firefox, usual_report):
+def test_every_mode_draws_and_reads_and_every_gesture_works_in_firefox(firefox, usual_report):
     firefox.send("browsingContext.navigate", context=firefox.context, url=usual_report.as_uri(), wait="complete")
     firefox.evaluate(READY)
     assert firefox.evaluate(READING) == "50 HU; 41.37 SUV; Fused by blend"
@@ -75,5 +94,21 @@ def test_every_mode_draws_and_reads_in_firefox(firefox, usual_report):
     shot = b64decode(firefox.send("browsingContext.captureScreenshot", context=firefox.context)["data"])
     shown = np.asarray(PIL.Image.open(io.BytesIO(shot)).convert("RGB")).astype(int)
     assert (np.abs(shown - (103, 9, 87)).max(axis=2) < 8).mean() > 0.1  # the colour of SUV 1.25
+
+    axial = "[data-view=axial] canvas"
+    firefox.press("\ue013f\ue007m")  # the up arrow, and later Enter
+    assert firefox.texts("#grown tbody [data-number]")[:2] == ["0.144", "41.4"]
+    firefox.drag(axial, (0, 0), (40, 0))
+    (length,) = (float(text.split()[0]) for text in firefox.texts("#rulers li button:first-child"))
+    firefox.press("\ue017u")  # Delete
+    assert firefox.texts("#rulers li") == []
+    firefox.drag(axial, (0, 0), (40, 0))
+    firefox.drag(axial, (0, 0), (0, 40), "touch")
+    firefox.press("]")
+    right, front, _, _, _, turn = map(float, firefox.texts("#nudge input"))
+    assert (right, front, turn) == pytest.approx((-length, -length, 1), abs=1)
+    firefox.press("x")
+    firefox.drag(axial, (-30, 30), (-30, 30))
+    assert firefox.evaluate(READING).split("; ")[1] == "1.25 SUV"
     heard = [event.get("text") or event["request"]["url"] for event in firefox.events]
     assert set(heard) <= {usual_report.as_uri(), "data:,"}

@@ -7,19 +7,7 @@ import PIL.Image
 import pytest
 
 from medmeld import Image
-from tests.report.scenes import canvas, hot_spot_on_screen, on_page, pixels_per_mm, reading, slices
-
-STEPS = 6
-
-
-def touch(tab, view, *fingers):
-    """Move each finger from one offset to another, as the screen would report it."""
-    session, middle = tab.context.new_cdp_session(tab), np.array(on_page(tab, view))
-    for step in range(STEPS + 1):
-        places = (middle + start + np.subtract(end, start) * step / STEPS for start, end in fingers)
-        points = [{"id": finger, "x": x, "y": y} for finger, (x, y) in enumerate(places)]
-        session.send("Input.dispatchTouchEvent", {"type": "touchMove" if step else "touchStart", "touchPoints": points})
-    session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+from tests.report.scenes import canvas, hot_spot_on_screen, on_page, pixels_per_mm, reading, slices, touch
 
 
 def is_in_sight(tab, locator):

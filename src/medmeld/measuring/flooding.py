@@ -15,9 +15,9 @@ from medmeld.system.compiled import kernel
 # A summit's body is what leads up to it and reaches this share of it, whatever threshold the outline is cut at.
 BODY_SHARE = 0.41
 # The shares of the cooler and of the hotter body that must lie above a valley for it to part them.
-_COOLER_ABOVE, _HOTTER_ABOVE = 0.2, 2 / 3
+COOLER_ABOVE, HOTTER_ABOVE = 0.2, 2 / 3
 # Of the cooler summit: a flat top has no valley whatever its shape, and a focus stands out even of a large warm body.
-_SHALLOW_VALLEY, _DEEP_VALLEY = 0.95, 0.6
+SHALLOW_VALLEY, DEEP_VALLEY = 0.95, 0.6
 
 
 class Flood(NamedTuple):
@@ -70,11 +70,11 @@ def flood(
             hotter, cooler = min(first, second), max(first, second)
             if hotter == cooler:
                 continue
-            is_bulky = above[cooler] >= _COOLER_ABOVE * body[cooler]
-            stands_out = value < (_SHALLOW_VALLEY if is_bulky else _DEEP_VALLEY) * values[cooler]
+            is_bulky = above[cooler] >= COOLER_ABOVE * body[cooler]
+            stands_out = value < (SHALLOW_VALLEY if is_bulky else DEEP_VALLEY) * values[cooler]
             is_beyond = value < share * values[hotter]
             if not is_shoulder[cooler]:
-                is_parted[cooler] |= stands_out and (is_beyond or above[hotter] >= _HOTTER_ABOVE * body[hotter])
+                is_parted[cooler] |= stands_out and (is_beyond or above[hotter] >= HOTTER_ABOVE * body[hotter])
                 is_shoulder[cooler] = is_beyond and not is_parted[cooler]
             if is_parted[cooler] or is_beyond or (is_marked[hotter] and is_marked[cooler]):
                 valleys[cooler, 0], valleys[hotter, 1] = max(valleys[cooler, 0], value), max(valleys[hotter, 1], value)

@@ -16,7 +16,7 @@ from medmeld.measuring.statistics import Threshold, may_be_uptake
 from medmeld.regions.region import Provenance, Region, Regions
 from medmeld.regions.shapes import Mask
 
-_RIVAL_SHARE = 0.5  # of the hottest voxel near a point: a lower summit is background, unless it stands out
+RIVAL_SHARE = 0.5  # of the hottest voxel near a point: a lower summit is background, unless it stands out
 _MOST_SPOTS = 5  # PERCIST measures up to five lesions
 _DEEPER = 4  # how many times lower each search for the hottest spots goes
 _THRESHOLDED = Provenance("AUTOMATIC", "Threshold")
@@ -98,7 +98,7 @@ def _summit_at(scan: Image, point: np.ndarray, threshold: Threshold, number: int
     least = np.finfo(float).tiny if threshold.is_relative else threshold.value
     if hottest < least:
         raise MedmeldError(f"Nothing within {SEARCH_MM} mm of point {number} reaches the threshold. Check both.")
-    if own >= max(least, _RIVAL_SHARE * values.max()):
+    if own >= max(least, RIVAL_SHARE * values.max()):
         return summits[0]
     spot = find_spots(scan, Threshold(), own).above(summits[0]) if own > max(least, tissue_level(scan.data)) else None
     return summits[0] if spot and spot.stands_out and spot.maximum == own else summits[1]

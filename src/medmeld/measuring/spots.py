@@ -12,9 +12,9 @@ from medmeld.measuring.flooding import BODY_SHARE, Flood, flood
 from medmeld.measuring.statistics import Threshold
 
 # A faint spot's threshold can lie below the organ that it is in. It is then cut at the next of these shares.
-_HIGHER_SHARES = (0.55, 0.7, 0.85)
-_MOST_SPREAD = 20  # times the volume at the next share; no tumour of 21 sarcomas grows by more than 7
-_FEWEST_VOXELS = 8  # a narrower outline counts as this many, since a voxel of noise can be all of it
+HIGHER_SHARES = (0.55, 0.7, 0.85)
+MOST_SPREAD = 20  # times the volume at the next share; no tumour of 21 sarcomas grows by more than 7
+FEWEST_VOXELS = 8  # a narrower outline counts as this many, since a voxel of noise can be all of it
 _BODY_SHARE_OF_MAXIMUM = 0.01  # a cut between air and body that no one spot can raise above the body
 _AROUND = np.array(list(product((-1, 0, 1), repeat=3)))[:, ::-1]  # by slice, then by row, then by column
 
@@ -105,7 +105,7 @@ class Spots:
     @cached_property
     def _shares(self) -> list[float]:
         """The threshold's own, and those above it."""
-        return [self.threshold.value, *(share for share in _HIGHER_SHARES if share > self.threshold.value)]
+        return [self.threshold.value, *(share for share in HIGHER_SHARES if share > self.threshold.value)]
 
     @cached_property
     def _stricter(self) -> "Spots":
@@ -117,7 +117,7 @@ class Spots:
             return False
         values = self.values[self._outline(summit)]
         counts = [int(np.count_nonzero(values >= share * values[0])) for share in self._shares]
-        return any(wider > _MOST_SPREAD * max(narrower, _FEWEST_VOXELS) for wider, narrower in pairwise(counts))
+        return any(wider > MOST_SPREAD * max(narrower, FEWEST_VOXELS) for wider, narrower in pairwise(counts))
 
     @cached_property
     def _outlines(self) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ _STAGES = ("Scan", "Scan with lesion", "Fused", "Fused with lesion")
 def draw_worst_cases(audit: Audit, path: Path) -> None:
     """A column for each of the lesions of which least arrived."""
     figure = Figure((1.9 * len(audit.worst) + 0.3, 8.4), layout="constrained")
-    figure.suptitle(f"The lesions that {audit.method} kept least of", parse_math=False)
+    figure.suptitle(f"The lesions of which least arrived with {audit.method}", parse_math=False)
     for column, example in zip(figure.subplots(4, len(audit.worst), squeeze=False).T, audit.worst, strict=True):
         lesion = example.lesion
         for axes, patch, stage in zip(column, example.patches, _STAGES, strict=True):
@@ -29,7 +29,9 @@ def draw_worst_cases(audit: Audit, path: Path) -> None:
                 axes.set_ylabel(stage, **_PLAIN)
         where = f", slice {lesion.place[0]}" if audit.size_unit == "mm" else ""
         title = f"{lesion.size:g} {audit.size_unit}, {lesion.contrast:+.0%}\n{lesion.source} scan{where}"
-        column[0].set_title(f"{title}\ntransfer {lesion.transfer:.2f}", **_PLAIN)
+        column[0].set_title(
+            f"{title}\ntransfer {lesion.transfer:.2f}{', clipped' * lesion.is_lost_to_window}", **_PLAIN
+        )
     figure.savefig(path, dpi=110)
 
 

@@ -6,18 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from medmeld.core.geometry import Geometry
+from medmeld.core.body import find_body
+from medmeld.core.geometry import Geometry, apply_matrix
 from medmeld.core.image import Image
 from medmeld.display.pair import Source
 from medmeld.display.windows import Window
 from medmeld.layers.layer import Layer
 from medmeld.registration.alignment import worst_place
 from medmeld.registration.verdict import MOST_ERROR_MM
-from medmeld.space.transforms import Affine, Transform, field_domain, jacobians, node_positions
+from medmeld.space.transforms import Affine, Transform, field_domain, jacobians, node_positions, rigid_part
 
 STRETCH_STEP = 1.0  # per cent
 _ERROR_WINDOW = Window(0, 15)  # millimetres
 _MOST_NODES_PER_AXIS = 64  # about as many as a registration's field has
+_MOST_POINTS = 20_000
 _LEAST_JACOBIAN = 0.01  # a given field may fold, where the stretch has no finite value
 
 
@@ -44,6 +46,23 @@ def error_source(layer: Layer, reference: Source, title: str) -> Source | None:
     if not (alignment.doubtful or alignment.mode == "deformable" or worst_place(errors)[0] > MOST_ERROR_MM):
         return None
     return Source(resample(errors, reference.image), _ERROR_WINDOW, reference.axis, "magma", title=f"Error of {title}")
+
+
+def bend_in_words(layer: Layer, reference: Layer) -> str:
+    """How far a deformation took the body from the nearest rigid fit; empty if there was none."""
+    if field_domain(layer.transform) is None:
+        return ""
+    body = find_body(reference.image)
+    points = body.grid.to_world(np.argwhere(body.mask)[:: body.mask.sum() // _MOST_POINTS + 1])
+    points = points[layer.image.geometry.contains(layer.transform.map_points(points))]
+    if not len(points):
+        return ""
+    rigid = apply_matrix(rigid_part(layer.transform, points), points)
+    distances = np.linalg.norm(layer.transform.map_points(points) - rigid, axis=1)
+    return (
+        f"Beyond shifting and turning it, the deformation bent this scan by {distances.mean():.1f} mm on average "
+        f"over the body, and by {distances.max():.1f} mm at most."
+    )
 
 
 def _on_grid(layer: Layer, grid: Geometry) -> DeformationLayers:

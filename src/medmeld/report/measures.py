@@ -13,6 +13,7 @@ from medmeld.report.legend import as_bytes
 from medmeld.report.packing import picture_as_base64
 
 _WORST_SHOWN = 4
+_NOTABLE_EDGES = 0.02  # of Qabf
 _SPELT_OUT = {
     "qabf": "Edge preservation",
     "vif": "Visual information fidelity",
@@ -32,7 +33,23 @@ def metric_table(scores: Mapping[str, Scores]) -> dict[str, Any]:
         }
         for key in first
     ]
-    return {"methods": list(scores), "rows": rows, "sample": "" if first.sample.is_exact else str(first.sample)}
+    sample = "" if first.sample.is_exact else str(first.sample)
+    return {"methods": list(scores), "rows": rows, "sample": sample, "conclusion": _conclusion(scores)}
+
+
+def _conclusion(scores: Mapping[str, Scores]) -> str:
+    """The table in one sentence."""
+    (method, own), blend = next(iter(scores.items())), scores["blend"]
+    if method == "blend":
+        return "This is the plain 50% blend that viewers give, which shows each scan at half its contrast."
+    gains = {key: (own[key] - blend[key]) * (1 if METRICS[key].direction == "higher" else -1) for key in own}
+    known = [gain for gain in gains.values() if np.isfinite(gain)]
+    keeps = "more detail than" if gains["qabf"] > 0 else "less detail than"
+    keeps = keeps if abs(gains["qabf"]) > _NOTABLE_EDGES else "about as much detail as"
+    wins = sum(gain > 0 for gain in known)
+    return (
+        f"This fusion keeps {keeps} a plain 50% blend of the two scans, and beats it on {wins} of {len(known)} scores."
+    )
 
 
 def _score(value: float, error: float) -> tuple[str, str]:
@@ -65,5 +82,6 @@ def _example(example: Example, unit: str, names: tuple[str, str]) -> dict[str, A
     return {
         "ring": {"top": (example.centre[0] + 0.5) / rows, "left": (example.centre[1] + 0.5) / columns},
         "pictures": {name: planted, "Fused": fused},
-        "caption": f"{lesion.size:g} {unit}, {lesion.contrast:+.0%} contrast: {lesion.transfer:.0%} arrived",
+        "caption": f"{lesion.size:g} {unit}, {lesion.contrast:+.0%} contrast: {lesion.transfer:.0%} arrived"
+        + ", as it lay beyond the window" * lesion.is_lost_to_window,
     }

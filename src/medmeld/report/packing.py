@@ -67,15 +67,20 @@ def keeps_maximum(source: Source, index: int) -> bool:
 
 
 def pack(
-    sources: Sequence[Source], fused: Source | None, deform: Callable[[Geometry], DeformationLayers] | None, budget: int
+    sources: Sequence[Source],
+    fused: Source | None,
+    deform: Callable[[Geometry], DeformationLayers] | None,
+    budget: int,
+    own: Sequence[str] = (),
 ) -> tuple[Plan, list[Slab]]:
     """The most detailed plan that fits in `budget` bytes, and the slabs packed by it.
 
-    The first two of `sources` were `fused`, and it is the second that was deformed.
+    The first two of `sources` were `fused`, and it is the second that was deformed. The layers whose keys are
+    in `own` travel on their own voxels, and so are left out.
     """
     deformation_on = lru_cache(1)(lambda grid: deform(grid) if deform else None)
     for plan in _plans(sources):
-        pack_from = partial(_pack_slab, sources, fused, deformation_on(plan.grid), plan)
+        pack_from = partial(_pack_slab, sources, fused, deformation_on(plan.grid), own, plan)
         slices = plan.grid.shape[0]
         if slices > 4 * _TRIAL_SLICES:
             starts = ((np.arange(_TRIAL_SLICES) + 0.5) * slices / _TRIAL_SLICES).astype(int).tolist()
@@ -96,7 +101,7 @@ def size_of(slabs: list[Slab]) -> int:
 def _plans(sources: Sequence[Source]) -> Iterator[Plan]:
     """Ever less detailed plans."""
     full = sources[0].grid
-    choices = dict.fromkeys(zip(*map(_steps, sources), strict=True))
+    choices = dict.fromkeys(zip(*map(steps_of, sources), strict=True))
     for factors in _ever_larger_blocks(full, sources[0].image.is_volume):
         grid = full.reduced(factors)
         if grid.size * (len(sources) + 1) <= _MOST_VOXELS and max(grid.shape[1:]) <= _MOST_PICTURE_SIDE:
@@ -114,7 +119,7 @@ def _ever_larger_blocks(grid: Geometry, is_volume: bool) -> Iterator[np.ndarray]
     yield factors
 
 
-def _steps(source: Source) -> tuple[float, float]:
+def steps_of(source: Source) -> tuple[float, float]:
     """A fine step between values, and one that is about as coarse as a grey level."""
     image, width = source.image, source.window.high - source.window.low
     # The lower half of the greys, which on a logarithmic scale spans far less than half of the window.
@@ -132,6 +137,7 @@ def _pack_slab(
     sources: Sequence[Source],
     fused: Source | None,
     deformation: DeformationLayers | None,
+    own: Sequence[str],
     plan: Plan,
     slices: int,
     start: int,
@@ -144,7 +150,8 @@ def _pack_slab(
         if plan.is_reduced:
             mean = (block_picture if image.is_colour else block_mean)(whole, factors)
             data = block_maximum(whole, factors) if keeps_maximum(source, index) else mean
-        slab[key] = _pack_picture(source, data, plan) if image.is_colour else pack_values(data, step)
+        if key not in own:
+            slab[key] = _pack_picture(source, data, plan) if image.is_colour else pack_values(data, step)
         # A grey scan marks missing data among its values; a picture cannot.
         if image.is_colour and image.coverage is not None:
             slab[f"{key}-coverage"] = pack_values(block_maximum(source.stack(image.coverage)[part], factors), 1)
@@ -180,15 +187,20 @@ def _merge_keeping_hot_spots(
 
 
 def pack_values(values: np.ndarray, step: float) -> str:
-    """Multiples of `step`, less what the neighbours predict, as deflated planes of bytes. volumes.js undoes this.
-
-    Before the planes comes the multiple that stands for no data: one just below the rest, to keep differences small.
-    """
+    """Multiples of `step`. The one that stands for no data lies just below the rest, to keep differences small."""
     scaled = np.multiply(values, 1 / step, dtype=np.float32)
     missing = ~np.isfinite(scaled)
     scaled[missing] = 0
     codes = np.rint(scaled, out=scaled).clip(-_MOST_CODE, _MOST_CODE, out=scaled).astype(np.int32, order="C")
     codes[missing] = no_data = int(codes.min()) - 1
+    return pack_codes(codes, no_data)
+
+
+def pack_codes(codes: np.ndarray, no_data: int = -(2**31)) -> str:
+    """`no_data`, and then the codes less what their neighbours predict, as deflated planes of bytes.
+
+    This uses up `codes`, and volumes.js undoes it.
+    """
     # Differences may wrap around; so do the sums that undo them.
     codes[:, 1:] -= codes[:, :-1].copy()
     codes[:, :, 1:] -= codes[:, :, :-1].copy()

@@ -1,6 +1,8 @@
 """The report: one page that holds a viewer, the scans and what is known of the run."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from medmeld.core.views import CONVENTION
 from medmeld.layers.layer import title_of, titles_of
@@ -10,10 +12,11 @@ from medmeld.quality.scores import Scores, score_method
 from medmeld.report import changes, wording
 from medmeld.report.atlas import side_chart, with_atlas
 from medmeld.report.contents import Contents, Fusion
-from medmeld.report.deformation import deformation_layers, error_source
+from medmeld.report.deformation import bend_in_words, deformation_layers, error_source
 from medmeld.report.legend import fused_source, scan_names, two_tone_bar
 from medmeld.report.measures import audit_panel, metric_table
-from medmeld.report.packing import Plan, Slab, pack, size_of
+from medmeld.report.own_voxels import carry
+from medmeld.report.packing import Plan, Slab, layer_key, pack, size_of
 from medmeld.report.regions import region_table
 from medmeld.report.settings import viewer_settings
 from medmeld.report.templating import write_page
@@ -32,22 +35,14 @@ def write_report(path: Path, contents: Contents) -> None:
     picture, deform = (fused_source(fusion.pair, fusion.image), deformation_layers(above)) if fusion else (None, None)
     hottest = hottest_of(above, contents.reference) if comparison is None else None
     groups = [contents.findings, [*filter(None, [hottest])]]
-    # An overlap goes with whichever of its layers was added later.
-    order = list(contents.layers).index
-    overlaps = {name: [each for each in contents.overlaps if max(each.layers, key=order) == name] for name in names}
     shown = [*sources, *filter(None, [error_source(above, sources[0], titles[above.name])])]
     shown += [changes.difference_source(comparison, sources[0])] if comparison is not None else []
-    registrations = [
-        wording.registration(titles[name], contents.layers[name].alignment, overlaps[name])
-        for name in names
-        if contents.layers[name].parent
-    ]
+    carried = carry([contents.layers[name] for name in names], sources, _SLAB_BYTES)
     words = {
         "title": wording.title([source.title for source in sources]),
         "tag": wording.tag(contents.digests),
-        "registrations": registrations,
-        "worst": max(registrations, key=lambda each: each.concern, default=None),
-        "left_out": {title_of(name): reason for name, reason in contents.left_out.items()},
+        **_verdicts(contents, names),
+        "carried": carried.data,
         "tones": fusion and two_tone_bar(fusion.pair, fusion.image),
         "parameters": fusion and wording.parameters(fusion),
         "metrics": fusion and metric_table(_scores(fusion)),
@@ -58,7 +53,11 @@ def write_report(path: Path, contents: Contents) -> None:
     }
 
     def write(plan: Plan, slabs: list[Slab]) -> None:
-        tables = [region_table(each, plan.grid, titles) for each in groups if each]
+        tables = [
+            region_table(each, plan.grid, contents.layers[each[0].layer], titles[each[0].layer])
+            for each in groups
+            if each
+        ]
         tables += [changes.change_table(comparison, plan.grid)] if comparison is not None else []
         marks = {row["landmark"]: row["mark"] for table in tables for row in table["rows"]}
         scans = [
@@ -70,6 +69,9 @@ def write_report(path: Path, contents: Contents) -> None:
             for name, source, step in zip(names, sources, plan.steps, strict=False)
         ]
         viewer = viewer_settings(shown, fusion, plan, marks, is_deformed="before" in slabs[0])
+        viewer |= {"tag": words["tag"], "reference": layer_key(names.index(contents.reference.name))}
+        for key, more in carried.settings.items():
+            viewer["scans"][key] |= more
         if comparison is not None:
             viewer = changes.with_visits(viewer, comparison, names, plan.grid)
         reduction = wording.reduction(sources, plan)
@@ -87,15 +89,31 @@ def write_report(path: Path, contents: Contents) -> None:
             **words,
         )
 
-    budget = _SLAB_BYTES
+    budget = _SLAB_BYTES - size_of([carried.data])
     while True:
-        plan, slabs = pack(shown, picture, deform, budget)
+        plan, slabs = pack(shown, picture, deform, budget, carried.own)
         write(plan, slabs)
         excess = path.stat().st_size - _PAGE_BYTES
         if excess < 0 or plan.grid.size == 1:
             return
         # Many regions' outlines took the room. They too shrink as the grid gets coarser.
         budget = max(size_of(slabs) - excess - 1, size_of(slabs) // 2)
+
+
+def _verdicts(contents: Contents, names: Sequence[str]) -> dict[str, Any]:
+    """How well each layer is aligned. Two pictures that were given as aligned need no verdict."""
+    layers, titles, order = contents.layers, titles_of(contents.layers), list(contents.layers).index
+    judged = [layers[name] for name in names if layers[name].parent]
+    judged = [layer for layer in judged if layer.image.is_volume or layer.alignment.mode != "none"]
+    # An overlap goes with whichever of its layers was added later.
+    overlaps = {name: [each for each in contents.overlaps if max(each.layers, key=order) == name] for name in names}
+    registrations = [wording.registration(titles[each.name], each.alignment, overlaps[each.name]) for each in judged]
+    return {
+        "registrations": registrations,
+        "bends": {titles[layer.name]: bend_in_words(layer, contents.reference) for layer in judged},
+        "worst": max(registrations, key=lambda each: each.concern, default=None),
+        "left_out": {title_of(name): reason for name, reason in contents.left_out.items()},
+    }
 
 
 def _scores(fusion: Fusion) -> dict[str, Scores]:

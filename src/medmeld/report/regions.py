@@ -1,8 +1,8 @@
 """Regions as the report and the figures show them. Voxels are indices of slice, row and column."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import cycle, repeat
 from typing import Any
 
@@ -10,6 +10,8 @@ import cv2
 import numpy as np
 
 from medmeld.core.geometry import Geometry
+from medmeld.io.meaning import DOSE
+from medmeld.layers.layer import Layer
 from medmeld.measuring.findings import Findings
 from medmeld.measuring.statistics import PLACE_KEYS, Row
 from medmeld.measuring.wording import numbers, significant
@@ -25,6 +27,8 @@ _TARGET = re.compile(r"gtv|tumou?r|lesion", re.IGNORECASE), re.compile(r"[cpi]tv
 _MOST_POINTS, _TOLERANCE_VOXELS = 200_000, 0.7
 _MOST_SAMPLES_PER_AXIS = 48
 _ATLAS_COLOUR = (255, 255, 255)
+# These follow the usual ones. They are nearer to the colours of uptake, from which an outline's dark edge parts them.
+_MORE_COLOURS = (255, 140, 200), (255, 165, 30), (240, 240, 70), (255, 70, 70), (190, 155, 115), (140, 175, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +37,7 @@ class Mark:
 
     Attributes:
         patch: `None` for a hot spot, which is listed and not drawn.
-        voxel: Where to look; `None` if the region is not in the grid.
+        voxel: Where to look, which in the viewer may lie between voxels; `None` if the region is not in the grid.
         is_of_atlas: It is one of the many regions that a brain is divided into.
     """
 
@@ -57,7 +61,7 @@ class Mark:
 
 def mark_regions(findings: Sequence[Findings], grid: Geometry) -> list[Mark]:
     # A file's own colours are mostly one red, which is lost in uptake.
-    colours = cycle(COLOURS)
+    colours = cycle((*COLOURS, *_MORE_COLOURS))
     return [mark for each in findings for mark in _marks(each, grid, colours)]
 
 
@@ -83,35 +87,36 @@ def opening_voxel(marks: Sequence[Mark]) -> np.ndarray | None:
     return next((mark.voxel for mark in (*targets, *shown)), None)
 
 
-def svg_outlines(marks: Sequence[Mark], axis: int) -> dict[int, list[tuple[str, str]]]:
-    """For each plane across an axis, the colour and the path of each region, in halves of a voxel from its corner."""
+def svg_outlines(marks: Sequence[Mark], axis: int) -> dict[int, list[tuple[str, str, int]]]:
+    """For each plane across an axis, each region's colour, path and index. A path is in halves of a voxel."""
     traced = [
-        (index, mark.css_colour, [np.rint(2 * line + 1).astype(np.int32) for line in lines])
-        for mark in marks
+        (index, number, [np.rint(2 * line + 1).astype(np.int32) for line in lines])
+        for number, mark in enumerate(marks)
         if mark.patch and not mark.is_of_atlas
         for index in range(mark.patch.first[axis], mark.patch.first[axis] + mark.patch.mask.shape[axis])
         if (lines := mark.outlines(axis, index))
     ]
     is_crowded = sum(len(line) for _, _, lines in traced for line in lines) > _MOST_POINTS
-    planes: dict[int, list[tuple[str, str]]] = {}
-    for index, colour, lines in traced:
+    planes: dict[int, list[tuple[str, str, int]]] = {}
+    for index, number, lines in traced:
         simple = (cv2.approxPolyDP(line, 2 * _TOLERANCE_VOXELS, True)[:, 0] if is_crowded else line for line in lines)
         # After a path's first point, each is a step from the last.
         steps = (" ".join(map(str, np.diff(line, axis=0, prepend=0).ravel().tolist())) for line in simple)
-        planes.setdefault(index, []).append((colour, "".join(f"M0 0m{each}z" for each in steps).replace(" -", "-")))
+        path = "".join(f"M0 0m{each}z" for each in steps).replace(" -", "-")
+        planes.setdefault(index, []).append((marks[number].css_colour, path, number))
     return planes
 
 
-def region_table(findings: Sequence[Findings], grid: Geometry, titles: Mapping[str, str]) -> dict[str, Any]:
-    """What regions.html and the viewer's list read, for findings of one kind and one layer."""
-    marks, first = mark_regions(findings, grid), findings[0]
+def region_table(findings: Sequence[Findings], grid: Geometry, layer: Layer, title: str) -> dict[str, Any]:
+    """What regions.html and the viewer's list read, for findings of one kind, measured on `layer`."""
+    marks, first = [_on_maximum(mark, layer, grid) for mark in mark_regions(findings, grid)], findings[0]
     marks += [Mark(row, _ATLAS_COLOUR, None, None) for each in findings for row in each.composites]
     headings, cells = numbers([mark.row for mark in marks])
     kind = "regions" if first.are_drawn else "spots"
     return {
         "kind": kind,
         "title": "Regions" if first.are_drawn else "Hottest spots",
-        "scan": titles[first.layer],
+        "scan": title,
         "units": first.rows[0]["units"],
         "headings": headings,
         "rows": [
@@ -119,6 +124,14 @@ def region_table(findings: Sequence[Findings], grid: Geometry, titles: Mapping[s
             for n, mark in enumerate(marks)
         ],
     }
+
+
+def _on_maximum(mark: Mark, layer: Layer, grid: Geometry) -> Mark:
+    """A mark that leads to the very point of its listed maximum, if it is of uptake or dose and the grid holds it."""
+    if mark.is_of_atlas or mark.row["max"] is None or not (layer.image.is_functional or layer.image.modality == DOSE):
+        return mark
+    point = layer.transform.inverse().map_points(np.array([mark.row[key] for key in PLACE_KEYS]))
+    return replace(mark, voxel=grid.to_voxels(point).round(3)) if grid.contains(point) else mark
 
 
 def _in_list(mark: Mark) -> str:

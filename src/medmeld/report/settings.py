@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from medmeld.core.body import find_body
 from medmeld.core.geometry import Geometry
 from medmeld.core.views import View, views_of
 from medmeld.display.pair import Pair, Source
@@ -14,8 +17,12 @@ from medmeld.report.deformation import STRETCH_STEP
 from medmeld.report.focus import find_landmarks
 from medmeld.report.legend import has_stripes
 from medmeld.report.levels import FILL_OPACITY, LEVEL_COLOURS, choose_levels
+from medmeld.report.own_voxels import GROWING
 from medmeld.report.packing import Plan, layer_key
 from medmeld.report.regions import Mark, opening_voxel, svg_outlines
+
+_MARGIN_MM = 15
+_STRAY_SHARE = 0.002  # of the body's mask, on each side: a clamp on the couch
 
 
 def viewer_settings(
@@ -25,6 +32,8 @@ def viewer_settings(
     pair = fusion.pair if fusion else Pair(sources[0], sources[0])
     grid, image = plan.grid, pair.anatomical.image
     views = views_of(grid, is_volume=image.is_volume)
+    landmarks = _landmarks(pair, plan, marks)
+    box = _body_box(pair.anatomical, grid, [*landmarks.values()])
     keys = [layer_key(index) for index in range(len(sources))]
     scans = dict(zip(keys, map(_scan, sources, plan.steps), strict=True))
     has_mip = any(scan["isTracer"] for scan in scans.values()) and len(views) == 3
@@ -32,6 +41,11 @@ def viewer_settings(
     if is_deformed:
         scans["before"] = scans[keys[1]] | {"name": f"{pair.other.title} before bending"}
         scans["stretch"] = {"name": "Change of volume", "step": STRETCH_STEP, "units": "%", "window": windowing.STRETCH}
+    shown = [_view(view, grid, box, [*marks.values()]) for view in views]
+    if fusion and not image.is_volume:
+        shown += [
+            shown[0] | {"name": role, "title": role.capitalize(), "shows": role} for role in ("anatomical", "other")
+        ]
     return {
         "shape": grid.shape,
         "affine": grid.affine.tolist(),
@@ -42,7 +56,10 @@ def viewer_settings(
         "lengthUnit": "px" if image.affine is None else "mm",
         "fusedName": fusion and f"Fused by {fusion.method}",
         "hasStripes": bool(fusion and has_stripes(pair, fusion.image, fusion.method)),
-        "landmarks": _landmarks(pair, plan, marks),
+        "landmarks": landmarks,
+        "middle": box.mean(axis=0).tolist(),
+        "regionNames": [mark.row["region"] for mark in marks.values()],
+        "growing": GROWING,
         "atlas": atlas_entries(marks),
         "layers": keys,
         "pair": {"anatomical": keys[0], "other": keys[:2][-1]},
@@ -52,8 +69,8 @@ def viewer_settings(
         "scans": scans,
         "scales": windowing.scale_tables(),
         "palettes": windowing.palettes(sources),
-        "views": [_view(view, grid, [*marks.values()]) for view in views],
-        "mipExtent": _mip_extent(views[0], grid) if has_mip else None,
+        "views": shown,
+        "mip": _mip(views[0], grid, box) if has_mip else None,
     }
 
 
@@ -68,9 +85,11 @@ def _scan(source: Source, step: float) -> dict[str, Any]:
     return described | windowing.scan_settings(source, step) | chosen | {"style": levels.style, "levels": levels.values}
 
 
-def _landmarks(pair: Pair, plan: Plan, marks: Mapping[str, Mark]) -> dict[str, list[int]]:
+def _landmarks(pair: Pair, plan: Plan, marks: Mapping[str, Mark]) -> dict[str, list[float]]:
     voxels = {
-        name: voxel // plan.factors for name, voxel in find_landmarks(pair)._asdict().items() if voxel is not None
+        name: (voxel + 0.5) / plan.factors - 0.5
+        for name, voxel in find_landmarks(pair)._asdict().items()
+        if voxel is not None
     }
     voxels |= {name: mark.voxel for name, mark in marks.items() if mark.voxel is not None}
     if (start := opening_voxel([*marks.values()])) is not None:
@@ -78,7 +97,18 @@ def _landmarks(pair: Pair, plan: Plan, marks: Mapping[str, Mark]) -> dict[str, l
     return {name: voxel.tolist() for name, voxel in voxels.items()}
 
 
-def _view(view: View, grid: Geometry, marks: list[Mark]) -> dict[str, Any]:
+def _body_box(anatomy: Source, grid: Geometry, places: Sequence[Sequence[float]]) -> np.ndarray:
+    """The first and the last voxel of a box that holds the body, with a margin, and every place that is listed."""
+    whole, body = np.array([(0, 0, 0), np.array(grid.shape) - 1]), find_body(anatomy.image)
+    if not (anatomy.image.is_volume and body.mask.any()):
+        return whole
+    inside = grid.to_voxels(body.grid.to_world(np.argwhere(body.mask)))
+    voxels = np.vstack([np.quantile(inside, [_STRAY_SHARE, 1 - _STRAY_SHARE], axis=0), places])
+    margin = _MARGIN_MM / grid.spacing
+    return np.rint([voxels.min(axis=0) - margin, voxels.max(axis=0) + margin]).clip(*whole)
+
+
+def _view(view: View, grid: Geometry, box: np.ndarray, marks: list[Mark]) -> dict[str, Any]:
     return {
         "name": view.name.lower(),
         "title": view.title,
@@ -87,11 +117,14 @@ def _view(view: View, grid: Geometry, marks: list[Mark]) -> dict[str, Any]:
         "planeAxes": view.plane_axes,
         "direction": view.direction,
         "toScreen": view.to_screen.tolist(),
-        "extent": view.extent(grid.shape).tolist(),
+        "extent": view.extent(box[1] - box[0] + 1).tolist(),
+        # This is as wide on both sides of the body's middle.
+        "whole": view.extent(grid.shape + np.abs(box.sum(axis=0) + 1 - grid.shape)).tolist(),
         "regions": svg_outlines(marks, view.axis),
     }
 
 
-def _mip_extent(axial: View, grid: Geometry) -> list[float]:
-    sides = grid.spacing * grid.shape
-    return [float(sides[axial.plane_axes].max()), float(sides[axial.axis])]
+def _mip(axial: View, grid: Geometry, box: np.ndarray) -> dict[str, Any]:
+    sides = grid.spacing * (box[1] - box[0] + 1)
+    extent = [float(sides[axial.plane_axes].max()), float(sides[axial.axis])]
+    return {"extent": extent, "sliceMm": float(grid.spacing[axial.axis])}

@@ -87,11 +87,11 @@ def run_round(
 
 
 def worst_of(examples: Sequence[Example]) -> list[Example]:
-    """Those that the method kept least of; among equals, the most conspicuous. What a window clipped comes last."""
+    """Those of which least arrived; among equals, the most conspicuous."""
 
     def rank(example: Example) -> tuple[float, ...]:
         lesion = example.lesion
-        return lesion.shown < CLIPPED_BELOW, round(lesion.transfer, 2), -abs(lesion.contrast) * lesion.size
+        return round(lesion.transfer, 2), -abs(lesion.contrast) * lesion.size
 
     return sorted(examples, key=rank)[:_WORST_EXAMPLES]
 

@@ -1,6 +1,6 @@
 // The anatomy's edges as lines, which stay thin at any zoom. As in Haralick's detector, they run where the second
 // derivative along the gradient falls through zero.
-import { perSlice, plane } from "./planes.js";
+import { perSlice, placing, plane } from "./planes.js";
 import { state } from "./state.js";
 
 const MOST_CELLS = 240; // along a view's longer side; finer edges would be noise and texture
@@ -72,6 +72,27 @@ export function zeroLines(field, columns, isWanted) {
   return path;
 }
 
+// The sides of pixels at which two labels meet, of which `isBorder` holds. Beyond the plane is the label 0.
+export function borders(labels, columns, isBorder) {
+  const [rows, path] = [labels.length / columns, new Path2D()];
+  for (let y = 0; y <= rows; y++) {
+    for (let x = 0, left = 0; x <= columns; x++) {
+      const here = x < columns && y < rows ? labels[y * columns + x] : 0;
+      const above = x < columns && y > 0 ? labels[(y - 1) * columns + x] : 0;
+      if (here !== left && isBorder(here, left)) {
+        path.moveTo(x, y);
+        path.lineTo(x, y + 1);
+      }
+      if (here !== above && isBorder(here, above)) {
+        path.moveTo(x, y);
+        path.lineTo(x + 1, y);
+      }
+      left = here;
+    }
+  }
+  return path;
+}
+
 function trace(grey, columns) {
   const curvature = curvatureAlongGradient(grey, columns);
   return zeroLines(curvature, columns, (i) => {
@@ -84,7 +105,7 @@ function trace(grey, columns) {
 
 // A path in the plane's columns and rows.
 export function edges(view) {
-  return perSlice(view, "edges", [state.anatomical, state.windows], () => {
+  return perSlice(view, "edges", [state.anatomical, state.windows, ...placing(view, state.anatomical)], () => {
     const cell = Math.max(...view.extent) / MOST_CELLS;
     // Cells are never finer than voxels: between thick slices, interpolation would add edges of its own.
     const [columns, rows] = view.size.map((size, i) => {

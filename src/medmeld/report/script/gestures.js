@@ -10,6 +10,15 @@ const PIXELS_PER_DOUBLING = 50;
 const middle = ([a, b]) => ({ x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 });
 const distance = ([a, b]) => Math.hypot(a.x - b.x, a.y - b.y);
 
+// A drag that is told of each small move.
+export function inSteps(start, move) {
+  let last = start;
+  return (pixel) => {
+    move(last, pixel);
+    last = pixel;
+  };
+}
+
 export function trackGestures(canvas, { tap, drag, roll, hover, zoom, slide }) {
   const pointers = new Map();
   let press = null;

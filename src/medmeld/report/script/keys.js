@@ -1,7 +1,10 @@
 // The keyboard. A button's `data-key` presses it; the arrows step the view that was last pointed at or focused.
 import { turnBy } from "./mip.js";
 import { scroll } from "./navigation.js";
-import { $$, settings } from "./page.js";
+import { NUDGE_KEYS, nudgeByKey } from "./nudge.js";
+import { $, $$, settings } from "./page.js";
+import { removeLastRuler } from "./rulers.js";
+import { growAtCrosshair } from "./spots.js";
 import { state, update } from "./state.js";
 import { tiles } from "./tiles.js";
 import { views } from "./views.js";
@@ -16,13 +19,24 @@ export function bindKeys() {
     };
   }
 
-  function action({ key, target }) {
+  function action({ key, target, shiftKey }) {
+    if (target.matches("input[type=number], input[type=text], select")) return null;
     const tile = tiles.find(({ name }) => name === state.enlarged) ?? last;
-    const isInSight = tile.canvas.getBoundingClientRect().bottom > 0;
-    if (key in STEPS && isInSight && !target.matches("input, select") && settings.isVolume) {
+    // Once the reader has begun to scroll the viewer away, these keys go on scrolling the page.
+    const isForView = $(".views").getBoundingClientRect().top >= 0 && !target.matches("input") && settings.isVolume;
+    if (isForView && state.tool === "nudge" && key in NUDGE_KEYS && views.includes(tile)) {
+      return () => nudgeByKey(tile, key, shiftKey);
+    }
+    if (isForView && key in STEPS) {
       return () => (views.includes(tile) ? scroll(tile, STEPS[key]) : turnBy(Math.sign(STEPS[key])));
     }
-    if (target.matches("input[type=number], input[type=text], select")) return null;
+    if (
+      key === "Enter" &&
+      state.tool === "spot" &&
+      !target.matches("a, summary, button:not([data-tool=spot], [data-landmark][aria-current=true])")
+    )
+      return growAtCrosshair;
+    if (key === "Delete" || key === "Backspace") return removeLastRuler;
     if (key === "Escape" && (state.enlarged || state.tool !== "point"))
       return () => update({ enlarged: "", tool: "point" });
     if (key.toLowerCase() === "e") return () => update({ enlarged: state.enlarged ? "" : tile.name });

@@ -4,12 +4,15 @@ import { bindLayers } from "./layers.js";
 import { bindLink } from "./link.js";
 import { showMip } from "./mip.js";
 import { drawView } from "./modes.js";
-import { $ } from "./page.js";
+import { bindNudge } from "./nudge.js";
+import { $, $$ } from "./page.js";
 import { bindPlaces } from "./places.js";
 import { forgetBars, pointAt, showReadout } from "./readout.js";
 import { listRulers } from "./rulers.js";
 import { saveSnapshot } from "./snapshot.js";
+import { bindSpots } from "./spots.js";
 import { onChange, state, update } from "./state.js";
+import { offerCopies } from "./tables.js";
 import { arrangeTiles, panes, tiles } from "./tiles.js";
 import { bindToolbar } from "./toolbar.js";
 import { useTools } from "./tools.js";
@@ -34,10 +37,16 @@ views.forEach(useTools);
 bindWindows();
 bindPlaces();
 listRulers();
+bindNudge();
+bindSpots();
+offerCopies();
 bindKeys();
 bindLink();
 $("#save").onclick = saveSnapshot;
-addEventListener("beforeprint", () => pointAt(null));
+addEventListener("beforeprint", () => {
+  pointAt(null);
+  for (const details of $$("details")) details.open = true;
+});
 
 // This also draws the first frame. A printed page keeps the screen's layout.
 new ResizeObserver(() => {

@@ -1,19 +1,24 @@
 // Lines and labels over a picture, in CSS pixels. Each has a dark edge, which keeps it in sight on any colour.
 import { settings } from "./page.js";
 import { roundStep } from "./scales.js";
-import { state } from "./state.js";
-import { centreOf, pixelsPerMm } from "./views.js";
+import { crosshair, state } from "./state.js";
+import { centreOf, pixelsPerMm, views } from "./views.js";
 
 export const ACCENT = "#6cc7ff";
 const CROSSHAIR_GAP = 12; // leaves the spot itself in sight
 const THUMBNAIL_PIXELS = 130; // a smaller view has no room for a scale bar
 const SCALE_BAR_SHARE = 0.1; // of the view's width, at least
 
-export function stroke(context, path, colour, matrix) {
+export function stroke(context, path, colour, matrix, lineWidth = 1.5) {
   const placed = new Path2D();
   placed.addPath(path, matrix);
-  Object.assign(context, { lineJoin: "round", strokeStyle: "#0009", lineWidth: 3 }).stroke(placed);
-  Object.assign(context, { strokeStyle: colour, lineWidth: 1.5 }).stroke(placed);
+  Object.assign(context, {
+    lineJoin: "bevel",
+    lineCap: lineWidth > 1 ? "square" : "butt",
+    strokeStyle: "#000d",
+    lineWidth: lineWidth + 2,
+  }).stroke(placed);
+  Object.assign(context, { strokeStyle: colour, lineWidth }).stroke(placed);
 }
 
 export function label(context, text, x, y, colour) {
@@ -29,9 +34,19 @@ export function drawRegions(context, view, matrix, regions = view.regions) {
   }
 }
 
+const prober = new OffscreenCanvas(1, 1).getContext("2d");
+
+export function regionsAt(voxel) {
+  const [view] = views;
+  const { x, y } = centreOf(voxel, view);
+  const outlines = view.regions[Math.round(voxel[view.axis])] ?? [];
+  const around = outlines.filter(([, outline]) => prober.isPointInPath(new Path2D(outline), 2 * x, 2 * y, "evenodd"));
+  return around.map(([colour, , region]) => ({ colour, name: settings.regionNames[region] }));
+}
+
 // Along the grid, where the other two views cut this one.
 export function drawCrosshair(context, view, matrix) {
-  const { x, y } = centreOf(state.voxel, view);
+  const { x, y } = centreOf(crosshair(), view);
   const centre = matrix.transformPoint({ x, y });
   const path = new Path2D();
   for (const edge of [0, 1].flatMap((end) => [

@@ -1,12 +1,13 @@
 // The tile that shows the projection: drawing it, turning it, and going to what is clicked in it.
-import { trackGestures } from "./gestures.js";
+import { inSteps, trackGestures } from "./gestures.js";
 import { ACCENT, stroke } from "./marks.js";
-import { moveTo } from "./navigation.js";
-import { $, settings } from "./page.js";
+import { zoomMip } from "./navigation.js";
+import { $, clamp, settings } from "./page.js";
 import { eachPane } from "./panes.js";
 import { Projection } from "./projection.js";
 import { colourise, ticks } from "./scales.js";
-import { onChange, state, update, visits } from "./state.js";
+import { tapAt } from "./spots.js";
+import { asFused, onChange, state, update, visits } from "./state.js";
 import { asCanvas, blank, fit, inPane, place } from "./tiles.js";
 import { centreOf, views } from "./views.js";
 import { dragWindow } from "./windowing.js";
@@ -15,6 +16,7 @@ const DEGREES_PER_MS = 0.045;
 const DEGREES_PER_PIXEL = 0.7;
 const DEGREES_PER_STEP = 10;
 const LEAST_NAMED_SHARE = 0.38; // a side is named if the screen's left points within 68 degrees of it
+const REST_MS = 200; // after a nudge, before the projection is made again
 const BAR = { inset: 8, width: 6, most: 140, tickPixels: 16 };
 
 const turnTo = (degrees) => update({ angle: ((degrees % 360) + 360) % 360 });
@@ -66,22 +68,40 @@ function spinOn(button) {
 export function showMip(tile) {
   const [axial] = views;
   const projections = {};
+  let timer;
   const projectionOf = (layer) => {
     projections[layer] ??= new Projection(axial, layer);
+    if (projections[layer].nudge !== state.nudges[layer]) {
+      clearTimeout(timer);
+      timer = setTimeout(() => {
+        delete projections[layer];
+        update();
+      }, REST_MS);
+    }
     return projections[layer];
   };
   const { columns, rows, columnMm } = projectionOf(projected());
+  const pixelsPerMm = () => fit(tile) * state.mipZoom;
   const placement = () =>
     new DOMMatrix()
       .translate(tile.width / 2, tile.height / 2)
-      .scale(fit(tile) * columnMm, (-axial.direction * fit(tile) * tile.extent[1]) / rows)
-      .translate(-columns / 2, -rows / 2);
+      .scale(pixelsPerMm())
+      .translate(...state.mipPan)
+      .scale(columnMm, -axial.direction * settings.mip.sliceMm)
+      .translate(-columns / 2, -settings.middle[axial.axis] - 0.5);
+  const slide = (from, to) => {
+    const moved = [to.x - from.x, to.y - from.y].map((pixels, side) => {
+      const limit = (tile.extent[side] / 2) * (1 - 1 / state.mipZoom);
+      return clamp(state.mipPan[side] + pixels / pixelsPerMm(), -limit, limit);
+    });
+    update({ mipPan: moved });
+  };
   let picture;
 
   function draw(context, layer) {
     const [projection, matrix] = [projectionOf(layer), placement()];
     projection.turnTo(state.angle);
-    const window = inGrey(state.windows[layer]);
+    const window = inGrey((state.mode === "fused" ? asFused : state.windows)[layer]);
     picture = asCanvas(colourise(projection.codes, settings.scans[layer].step, window), [columns, rows], picture);
     // Where there is no data, black would pass for the hottest uptake.
     context.fillStyle = window.scale === "signed" ? "#000" : "#fff";
@@ -111,14 +131,21 @@ export function showMip(tile) {
     tap(pixel) {
       const { x, y } = placement().inverse().transformPoint(inPane(tile, pixel));
       const layer = state.mode === "visits" ? visits[+(pixel.x >= tile.width)] : projected();
-      moveTo(projectionOf(layer).source(Math.floor(x), Math.floor(y)));
+      tapAt(projectionOf(layer).source(Math.floor(x), Math.floor(y)), tile, pixel);
     },
     drag(start, { button }) {
       if (button === 2 || state.tool === "window") return dragWindow("other", start);
+      if (button === 1 || state.tool === "pan") return inSteps(start, slide);
       const { angle } = state;
       return ({ x }) => turnTo(angle + (start.x - x) * DEGREES_PER_PIXEL);
     },
     roll: turnBy,
+    slide,
+    zoom: (factor, { x, y }) =>
+      zoomMip(
+        factor,
+        [x - tile.width / 2, y - tile.height / 2].map((pixels) => pixels / pixelsPerMm()),
+      ),
   });
   tile.slider.oninput = () => turnTo(tile.slider.valueAsNumber);
   spinOn($("#spin"));

@@ -4,8 +4,9 @@ import { edges } from "./edges.js";
 import { ACCENT, drawCrosshair, drawRegions, drawScaleBar, stroke } from "./marks.js";
 import { $, settings } from "./page.js";
 import { eachPane } from "./panes.js";
-import { gaps, plane } from "./planes.js";
+import { gaps, perSlice, plane } from "./planes.js";
 import { drawRulers } from "./rulers.js";
+import { drawSpots } from "./spots.js";
 import { layerOf, pair, state, visits } from "./state.js";
 import { drawThird } from "./third.js";
 import { blank, place } from "./tiles.js";
@@ -50,7 +51,21 @@ function paintWithin(scene, name, rectangles) {
   scene.context.restore();
 }
 
-const nameOf = (name) => (name === "fused" ? settings.fusedName : settings.scans[layerOf(name)].name);
+// Thousands of short lines are slow to stroke, so they are kept as a picture while the view stays as it is.
+function drawnEdges({ view, matrix }) {
+  const [path, size] = [edges(view), [view.canvas.width, view.canvas.height]];
+  return perSlice(view, "drawn edges", [path, `${matrix}`, ...size], () => {
+    const context = new OffscreenCanvas(...size).getContext("2d");
+    context.scale(size[0] / view.width, size[1] / view.height);
+    stroke(context, path, EDGE_COLOUR, matrix, 1);
+    return context.canvas;
+  });
+}
+
+const nameOf = (name) =>
+  name === "fused"
+    ? settings.fusedName
+    : `${state.nudges[layerOf(name)] ? "nudged " : ""}${settings.scans[layerOf(name)].name}`;
 const alone = (name) => ({ describe: () => nameOf(name), draw: (scene) => paint(scene, name) });
 
 export const MODES = {
@@ -89,10 +104,8 @@ export const MODES = {
   outlines: {
     describe: () => `Outlines of ${nameOf("anatomical")} on ${nameOf("other")}`,
     draw(scene) {
-      const path = new Path2D();
-      path.addPath(edges(scene.view), scene.matrix);
       paint(scene, "other");
-      Object.assign(scene.context, { strokeStyle: EDGE_COLOUR, lineWidth: 1.25 }).stroke(path);
+      scene.context.drawImage(drawnEdges(scene), 0, 0, scene.view.width, scene.view.height);
     },
   },
   visits: {
@@ -114,16 +127,19 @@ export const MODES = {
 
 export function drawView(view) {
   const [context, matrix] = [blank(view), placement(view)];
+  const mode = MODES[view.shows ?? state.mode];
   eachPane(view, context, (visit) => {
-    MODES[state.mode].draw({ context, view, matrix }, visit);
+    mode.draw({ context, view, matrix }, visit);
     if (state.third) drawThird(context, view, matrix);
     if (state.regions) drawAtlas(context, view, matrix);
     if (state.regions) drawRegions(context, view, matrix);
     if (state.regions && visit) drawRegions(context, view, matrix, visit.outlines[view.index]);
+    drawSpots(context, view, matrix, visit?.layer);
     if (state.crosshair) drawCrosshair(context, view, matrix);
     drawRulers(context, view, matrix);
     drawScaleBar(context, view);
   });
+  if (!settings.isVolume) $(".name", view.figure).textContent = mode.describe();
   view.slider.value = sliceNumber(view, state.voxel[view.axis]) + 1;
   $("output", view.figure).textContent = `${view.slider.value} / ${settings.shape[view.axis]}`;
 }

@@ -1,9 +1,14 @@
 // Going to regions, hot spots and landmarks, and stepping through a list of them.
 import { moveTo } from "./navigation.js";
 import { $, $$, settings } from "./page.js";
-import { onChange, state } from "./state.js";
+import { apply, movement, toGrid, toWorld } from "./space.js";
+import { onChange, pair, placeOf, state } from "./state.js";
 
-const voxelOf = (button) => settings.landmarks[button.dataset.landmark];
+// A tracer's hot spots move with it when it is nudged.
+function voxelOf({ dataset: { landmark } }) {
+  const [voxel, nudge] = [settings.landmarks[landmark], /^(spots|hottest)/.test(landmark) && state.nudges[pair.other]];
+  return nudge ? apply(toGrid.multiply(movement(nudge)).multiply(toWorld), voxel) : voxel;
+}
 
 export function bindPlaces() {
   let chosen = null;
@@ -11,9 +16,10 @@ export function bindPlaces() {
     button.onclick = () => {
       chosen = button.dataset.landmark;
       moveTo(voxelOf(button));
+      $(`.panel [data-landmark=${chosen}]`)?.scrollIntoView({ block: "nearest" });
       $("#viewer").scrollIntoView({ block: "nearest" });
     };
-    onChange(() => button.setAttribute("aria-current", `${voxelOf(button)}` === `${state.voxel}`));
+    onChange(() => button.setAttribute("aria-current", `${placeOf(voxelOf(button)).voxel}` === `${state.voxel}`));
   }
   for (const button of $$("[data-step]")) {
     const [places, step] = [$$("[data-landmark]", button.closest("section")), Number(button.dataset.step)];

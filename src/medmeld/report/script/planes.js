@@ -1,7 +1,8 @@
 // The slice under the crosshair as pictures, one voxel to a pixel. Each is kept until what it shows changes.
 import { settings } from "./page.js";
+import { isSampled, planeFrom, sampler } from "./sampling.js";
 import { colourise } from "./scales.js";
-import { state, windowOf } from "./state.js";
+import { crosshair, state, windowOf } from "./state.js";
 import { asCanvas } from "./tiles.js";
 import { layers, NO_DATA, strides } from "./volumes.js";
 
@@ -17,9 +18,18 @@ export function perSlice(view, name, inputs, make) {
   return kept.get(key).result;
 }
 
+// What a layer's plane depends on, beside the slice.
+export const placing = (view, layer) => [state.nudges[layer], isSampled(layer) && state.offset[view.axis]];
+
+export function planeThrough(view) {
+  const [across, down] = view.planeAxes.map((axis) => [0, 0, 0].with(axis, 1));
+  return planeFrom([0, 0, 0].with(view.axis, crosshair()[view.axis]), across, down);
+}
+
 export function codesOf(view, layer) {
   const [columns, rows] = view.size;
-  return perSlice(view, `codes of ${layer}`, [], (codes = new Int32Array(columns * rows)) => {
+  return perSlice(view, `codes of ${layer}`, placing(view, layer), (codes = new Int32Array(columns * rows)) => {
+    if (isSampled(layer)) return sampler(layer)(codes, columns, planeThrough(view));
     const [columnStride, rowStride] = view.planeAxes.map((axis) => strides[axis]);
     const [voxels, first] = [layers[layer], state.voxel[view.axis] * strides[view.axis]];
     for (let row = 0, i = 0; row < rows; row++) {
@@ -32,7 +42,7 @@ export function codesOf(view, layer) {
 
 export function plane(view, layer, threshold) {
   const window = windowOf(layer);
-  return perSlice(view, layer, [window, threshold], (canvas) => {
+  return perSlice(view, layer, [window, threshold, ...placing(view, layer)], (canvas) => {
     const codes = codesOf(view, layer);
     const pixels = window ? colourise(codes, settings.scans[layer].step, window, threshold) : codes;
     return asCanvas(pixels, view.size, canvas);
@@ -41,7 +51,7 @@ export function plane(view, layer, threshold) {
 
 // Opaque where a layer has no data; undefined if it has data everywhere.
 export function gaps(view, layer) {
-  return perSlice(view, `gaps in ${layer}`, [], (canvas) => {
+  return perSlice(view, `gaps in ${layer}`, placing(view, layer), (canvas) => {
     const codes = codesOf(view, layer);
     if (!codes.includes(NO_DATA)) return undefined;
     const mask = new Int32Array(codes.length);

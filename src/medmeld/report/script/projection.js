@@ -1,14 +1,17 @@
 // The maximum-intensity projection of a layer, turned about the axial view's axis.
 // Each axial slice gives one row. The slices are pooled into cells first, each of which keeps its highest value.
 import { settings } from "./page.js";
-import { upright } from "./views.js";
-import { indexOf, layers, NO_DATA, strides } from "./volumes.js";
+import { fromOwnVoxels, isSampled, planeFrom, sampler } from "./sampling.js";
+import { state } from "./state.js";
+import { isVoxel, upright } from "./views.js";
+import { indexOf, layers, NO_DATA, ownVoxels, strides } from "./volumes.js";
 
 const MOST_CELLS = 3e6; // what turns at 30 frames a second
+const HOT = 2; // times the uptake of most tissue
 
 export class Projection {
   constructor(axial, layer) {
-    Object.assign(this, { axial, layer });
+    Object.assign(this, { axial, layer, nudge: state.nudges[layer], summits: new Map() });
     this.rows = settings.shape[axial.axis];
     const spacing = [0, 1].map((i) => Math.hypot(axial.toScreen[0][i], axial.toScreen[1][i]));
     const sideMm = Math.sqrt((this.rows * axial.size[0] * spacing[0] * axial.size[1] * spacing[1]) / MOST_CELLS);
@@ -16,8 +19,51 @@ export class Projection {
     this.cells = axial.size.map((size, i) => Math.ceil(size / this.factors[i]));
     // A column is a little wider than a cell, so that rounding leaves none empty.
     this.columnMm = 1.0001 * Math.max(...spacing.map((mm, i) => mm * this.factors[i]));
-    this.columns = Math.ceil(Math.hypot(...axial.extent) / this.columnMm);
-    this.maxima = this.pool();
+    this.columns = Math.ceil(Math.hypot(...axial.whole) / this.columnMm);
+    this.maxima = isSampled(layer) ? this.sample() : this.pool();
+    if (ownVoxels[layer]) this.addSummits();
+  }
+
+  voxelAt(slice, x, y) {
+    const { axis, planeAxes } = this.axial;
+    return [0, 0, 0].with(axis, slice).with(planeAxes[0], x).with(planeAxes[1], y);
+  }
+
+  middleOf(slice, cell) {
+    return this.voxelAt(slice, ...this.cornerOf(cell).map((at, side) => at + (this.factors[side] - 1) / 2));
+  }
+
+  sample() {
+    const [area, fill] = [this.cells[0] * this.cells[1], sampler(this.layer)];
+    const steps = [this.voxelAt(0, this.factors[0], 0), this.voxelAt(0, 0, this.factors[1])];
+    const codes = new Int32Array(this.rows * area);
+    for (let slice = 0; slice < this.rows; slice++) {
+      fill(
+        codes.subarray(slice * area, (slice + 1) * area),
+        this.cells[0],
+        planeFrom(this.middleOf(slice, 0), ...steps),
+      );
+    }
+    return codes;
+  }
+
+  // A cell's middle seldom meets a spot's hottest voxel, so each of those is put in its cell as well.
+  addSummits() {
+    const [{ size, values }, { own, step }] = [ownVoxels[this.layer], settings.scans[this.layer]];
+    const [row, area, least, shown] = [size[0], size[0] * size[1], HOT * own.tissue, fromOwnVoxels(this.layer)];
+    for (let i = 0; i < values.length; i++) {
+      const value = values[i];
+      if (!(value > least) || values[i - 1] >= value || values[i + 1] > value) continue;
+      if (values[i - row] >= value || values[i + row] > value || values[i - area] >= value || values[i + area] > value)
+        continue;
+      const point = shown([i % row, Math.floor((i % area) / row), Math.floor(i / area)]);
+      const [x, y] = this.axial.planeAxes.map((axis, side) => Math.floor((point[axis] + 0.5) / this.factors[side]));
+      const cell = (Math.round(point[this.axial.axis]) * this.cells[1] + y) * this.cells[0] + x;
+      const code = Math.round((value * own.scale) / step);
+      if (!isVoxel(point) || code < this.maxima[cell]) continue;
+      this.maxima[cell] = code;
+      this.summits.set(cell, point);
+    }
   }
 
   pool() {
@@ -73,13 +119,12 @@ export class Projection {
     const code = column >= 0 && column < this.columns ? this.codes[slice * this.columns + column] : undefined;
     if (code === undefined || code === NO_DATA) return null;
     const first = slice * this.columnOf.length;
-    const [left, top] = this.cornerOf(
-      this.columnOf.findIndex((at, i) => at === column && this.maxima[first + i] === code),
-    );
-    const { axis, planeAxes, size } = this.axial;
+    const cell = this.columnOf.findIndex((at, i) => at === column && this.maxima[first + i] === code);
+    if (isSampled(this.layer)) return this.summits.get(first + cell) ?? this.middleOf(slice, cell);
+    const [[left, top], { size }] = [this.cornerOf(cell), this.axial];
     for (let y = top; y < Math.min(top + this.factors[1], size[1]); y++) {
       for (let x = left; x < Math.min(left + this.factors[0], size[0]); x++) {
-        const voxel = [0, 0, 0].with(axis, slice).with(planeAxes[0], x).with(planeAxes[1], y);
+        const voxel = this.voxelAt(slice, x, y);
         if (layers[this.layer][indexOf(voxel)] === code) return voxel;
       }
     }

@@ -1,12 +1,14 @@
 // The values and the position under the cursor or the crosshair, and the colour bars.
 import { nameRegion, pointedRegion } from "./atlas.js";
+import { regionsAt } from "./marks.js";
 import { MODES } from "./modes.js";
 import { $, $$, element, settings } from "./page.js";
+import { codeAt } from "./sampling.js";
 import { levelAt, ticks } from "./scales.js";
 import { asFused, layerOf, ROLES, state, update, visits, windowOf } from "./state.js";
 import { asCanvas } from "./tiles.js";
-import { cursor, pointedVoxel } from "./views.js";
-import { indexOf, layers, NO_DATA } from "./volumes.js";
+import { cursor, pointedVoxel, voxelAt } from "./views.js";
+import { NO_DATA } from "./volumes.js";
 
 const TICK_PIXELS = 32; // room for a label of four digits
 const MOST_DECIMALS = 8;
@@ -39,11 +41,11 @@ function drawBar(bar, window) {
   $("div", bar).replaceChildren(...labels);
 }
 
-function showScan(panel, index) {
+function showScan(panel, voxel) {
   const role = panel.dataset.scan;
   const ofMode = { stretch: role === "other" && "stretch", visits: visits[ROLES.indexOf(role)] };
   const layer = ofMode[state.mode] || layerOf(role);
-  const [scan, stored] = [settings.scans[layer], layers[layer][index]];
+  const [scan, stored] = [settings.scans[layer], codeAt(layer, voxel)];
   $(".label", panel).textContent = scan.name;
   $("output", panel).textContent = describeValue(stored, scan);
   const window = state.mode === "fused" ? asFused[layer] : windowOf(layer);
@@ -57,16 +59,18 @@ function showScan(panel, index) {
 export function showReadout() {
   const voxel = pointedVoxel();
   nameRegion();
-  for (const panel of $$("[data-scan]")) showScan(panel, indexOf(voxel));
+  $("#within")?.replaceChildren(
+    ...regionsAt(voxel).map(({ name, colour }) =>
+      element("span", { className: "faint", textContent: `■ ${name} `, style: `color: ${colour}` }),
+    ),
+  );
+  for (const panel of $$("[data-scan]")) showScan(panel, voxel);
   if (state.third)
-    $("#third-key .value").textContent = describeValue(
-      layers[state.third][indexOf(voxel)],
-      settings.scans[state.third],
-    );
-  $("#gaps").hidden = !settings.scans[state.other].hasGaps;
+    $("#third-key .value").textContent = describeValue(codeAt(state.third, voxel), settings.scans[state.third]);
+  $("#gaps").hidden = !(settings.scans[state.other].hasGaps || state.nudges[state.other]);
   $("#gaps").textContent = `Striped: no ${settings.scans[state.other].name} data.`;
   $("#showing").textContent = MODES[state.mode].describe();
-  $("#pointed-at").textContent = voxel === state.voxel ? "At the crosshair" : "At the cursor";
+  $("#pointed-at").textContent = cursor.at?.[0].width && voxelAt(...cursor.at) ? "At the cursor" : "At the crosshair";
   $("#position").textContent = describePlace(voxel);
 }
 

@@ -1,12 +1,19 @@
 // All that the reader has chosen. It is plain data, so that a link can hold it.
-import { settings } from "./page.js";
+import { clamp, settings } from "./page.js";
 
 // The layers below and above as they were fused, and then any other that the reader puts in those two roles.
 export const pair = settings.pair;
 export const ROLES = Object.keys(pair);
 const ofEachLayer = (key) => Object.fromEntries(settings.layers.map((layer) => [layer, settings.scans[layer][key]]));
 export const asFused = ofEachLayer("window");
-export const atHome = { zoom: 1, pans: settings.views.map(() => [0, 0]) };
+export const atHome = { zoom: 1, pans: settings.views.map(() => [0, 0]), mipZoom: 1, mipPan: [0, 0] };
+
+// The crosshair is a voxel and an offset within it, since a tracer's maximum may lie between two thick slices.
+export function placeOf(point) {
+  const voxel = point.map((at, axis) => clamp(Math.round(at), 0, settings.shape[axis] - 1));
+  return { voxel, offset: point.map((at, axis) => clamp(at - voxel[axis], -0.5, 0.499)) };
+}
+
 export const opening = {
   ...pair,
   windows: asFused,
@@ -18,7 +25,7 @@ export const opening = {
   mode: settings.fusedName ? "fused" : "other",
   ...(settings.visits && { mode: "visits" }),
   tool: "point",
-  voxel: settings.landmarks.start,
+  ...placeOf(settings.landmarks.start),
   enlarged: "",
   crosshair: settings.isVolume,
   regions: true,
@@ -29,8 +36,14 @@ export const opening = {
   right: "other",
   angle: 0,
   rulers: [],
+  spots: [],
+  cut: `${Math.round(100 * settings.growing.share)}%`,
+  nudges: {},
+  nudging: "shift",
 };
 export const state = { ...opening };
+export const crosshair = () => state.voxel.map((at, axis) => at + state.offset[axis]);
+export const isPairNudged = () => ROLES.some((role) => state.nudges[pair[role]]);
 
 // The layers of the earlier and the later visit, in a comparison.
 export const visits = settings.visits?.map(({ layer }) => layer) ?? [];
@@ -48,7 +61,9 @@ export function update(changes = {}) {
     if (changes.mode) state.other = visits[1];
     else state.mode = "overlay";
   }
-  if (ROLES.some((role) => state[role] !== pair[role])) {
+  // A swipe's menus say what it shows.
+  if (state.mode === "swipe") state.before = false;
+  if (isPairNudged() || ROLES.some((role) => state[role] !== pair[role])) {
     state.before = false;
     if (OF_THE_PAIR.includes(state.mode)) state.mode = "overlay";
   }

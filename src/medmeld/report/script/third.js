@@ -2,7 +2,7 @@
 import { zeroLines } from "./edges.js";
 import { stroke } from "./marks.js";
 import { settings } from "./page.js";
-import { codesOf, perSlice } from "./planes.js";
+import { codesOf, perSlice, placing } from "./planes.js";
 import { state } from "./state.js";
 import { asCanvas, place } from "./tiles.js";
 import { NO_DATA } from "./volumes.js";
@@ -36,7 +36,7 @@ function filled(view, levels) {
 
 export function drawThird(context, view, matrix) {
   const levels = state.levels[state.third];
-  const inputs = [state.third, levels];
+  const inputs = [state.third, levels, ...placing(view, state.third)];
   if (state.styles[state.third] === "isolines") {
     const paths = perSlice(view, "isolines", inputs, () => levels.map((level) => isoline(view, level)));
     for (const [index, path] of paths.entries()) stroke(context, path, colourOfLevel(index, levels), matrix);

@@ -1,10 +1,24 @@
 // The buttons that choose what is shown, and how.
 import { zoomBy } from "./navigation.js";
 import { $, $$, settings } from "./page.js";
-import { atHome, OF_THE_PAIR, onChange, opening, pair, state, update } from "./state.js";
+import { atHome, isPairNudged, OF_THE_PAIR, onChange, opening, pair, state, update } from "./state.js";
 import { tiles } from "./tiles.js";
 
 const ALWAYS_BENT = ["fused", "anatomical", "stretch"]; // these have no "before" to show
+const BENT_OR_NOT = { other: "before", before: "other" };
+
+// Its two clicks have each acted as a tap by then, so they are taken back.
+function enlargeOnDoubleClick({ canvas, figure }) {
+  let earlier = [];
+  canvas.addEventListener("pointerdown", () => {
+    const { voxel, offset, pans, spots } = state;
+    earlier = [{ voxel, offset, pans, spots }, earlier[0]];
+  });
+  canvas.ondblclick = () => {
+    update(earlier[1]);
+    $("[data-enlarge]", figure)?.click();
+  };
+}
 
 function bind(selector, isPressed, changes) {
   for (const button of $$(selector)) {
@@ -26,7 +40,7 @@ export function bindToolbar() {
   bind(
     "button[data-tool]",
     ({ tool }) => tool === state.tool,
-    ({ tool }) => ({ tool }),
+    ({ tool }) => ({ tool, ...(tool === "nudge" && OF_THE_PAIR.includes(state.mode) && { mode: "overlay" }) }),
   );
   bind(
     "[data-toggle]",
@@ -40,16 +54,28 @@ export function bindToolbar() {
   );
   bind(
     "#before",
-    () => state.before,
-    () => ({ ...pair, before: !state.before, mode: ALWAYS_BENT.includes(state.mode) ? "outlines" : state.mode }),
+    () => (state.mode === "swipe" ? [state.left, state.right].includes("before") : state.before),
+    () =>
+      state.mode === "swipe"
+        ? { ...pair, left: BENT_OR_NOT[state.left] ?? state.left, right: BENT_OR_NOT[state.right] ?? state.right }
+        : { ...pair, before: !state.before, mode: ALWAYS_BENT.includes(state.mode) ? "outlines" : state.mode },
   );
   bind(
     "#difference",
     () => state.other === settings.difference,
     () => ({ anatomical: pair.anatomical, other: settings.difference, mode: "overlay" }),
   );
-  for (const { canvas, figure } of tiles) canvas.ondblclick = () => $("[data-enlarge]", figure)?.click();
-  for (const link of $$(".link[data-mode]")) link.onclick = () => $("#viewer").scrollIntoView();
+  bind(
+    "[data-nudging]",
+    ({ nudging }) => nudging === state.nudging,
+    ({ nudging }) => ({ nudging, tool: "nudge" }),
+  );
+  tiles.forEach(enlargeOnDoubleClick);
+  onChange(() => {
+    for (const button of $$(`#before, ${OF_THE_PAIR.map((mode) => `[data-mode=${mode}]`)}`))
+      button.disabled = isPairNudged();
+  });
+  for (const link of $$(".link:is([data-mode], [data-tool])")) link.onclick = () => $("#viewer").scrollIntoView();
   for (const button of $$("[data-zoom]")) button.onclick = () => zoomBy(Math.SQRT2 ** button.dataset.zoom);
   for (const control of $$("#swipe [name]")) {
     control.oninput = () => update({ [control.name]: control.valueAsNumber ?? control.value });

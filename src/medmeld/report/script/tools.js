@@ -1,9 +1,11 @@
 // What a gesture does in a view of slices.
-import { trackGestures } from "./gestures.js";
+import { inSteps, trackGestures } from "./gestures.js";
 import { moveTo, pan, scroll, showSlice, zoomBy } from "./navigation.js";
+import { dragNudge } from "./nudge.js";
 import { clamp, settings } from "./page.js";
 import { pointAt } from "./readout.js";
-import { dragRuler } from "./rulers.js";
+import { dragRuler, grabRuler } from "./rulers.js";
+import { tapAt } from "./spots.js";
 import { state, update } from "./state.js";
 import { sliceNumber, voxelAt } from "./views.js";
 import { dragWindow } from "./windowing.js";
@@ -11,30 +13,27 @@ import { dragWindow } from "./windowing.js";
 const GRAB_PIXELS = 18;
 const TOOL_OF_BUTTON = { 1: "pan", 2: "window" };
 
-const isOnDivider = (view, { x }) => state.mode === "swipe" && Math.abs(x - state.divider * view.width) < GRAB_PIXELS;
+const isOnDivider = (view, { x }) =>
+  !view.shows && state.mode === "swipe" && Math.abs(x - state.divider * view.width) < GRAB_PIXELS;
 
 const DRAGS = {
   point(view, start) {
     if (isOnDivider(view, start)) return ({ x }) => update({ divider: clamp(x / view.width, 0, 1) });
-    return (pixel) => moveTo(voxelAt(view, pixel), view);
+    return grabRuler(view, start) ?? ((pixel) => moveTo(voxelAt(view, pixel), view));
   },
-  pan(view, start) {
-    let last = start;
-    return (pixel) => {
-      pan(view, last, pixel);
-      last = pixel;
-    };
-  },
-  window(_view, start, { shiftKey }) {
-    const showsOther = ["other", "outlines", "visits"].includes(state.mode);
+  pan: (view, start) => inSteps(start, (from, to) => pan(view, from, to)),
+  window(view, start, { shiftKey }) {
+    const showsOther = ["other", "outlines", "visits"].includes(view.shows ?? state.mode);
     return dragWindow(showsOther === shiftKey ? "anatomical" : "other", start);
   },
   ruler: dragRuler,
+  nudge: dragNudge,
+  spot: (view, start) => DRAGS.point(view, start),
 };
 
 export function useTools(view) {
   trackGestures(view.canvas, {
-    tap: (pixel) => moveTo(voxelAt(view, pixel), view),
+    tap: (pixel) => tapAt(voxelAt(view, pixel), view, pixel),
     drag: (start, event) => DRAGS[TOOL_OF_BUTTON[event.button] ?? state.tool](view, start, event),
     roll: settings.shape[view.axis] > 1 ? (slices) => scroll(view, slices) : null,
     zoom: (factor, pixel) => zoomBy(factor, view, pixel),

@@ -1,17 +1,18 @@
 // Where a plane of voxels lies on the screen. A point of a plane is { x, y } in columns and rows from its corner.
 import { settings } from "./page.js";
-import { state } from "./state.js";
+import { crosshair, state } from "./state.js";
 import { fit, inPane, tiles } from "./tiles.js";
 
 const { shape } = settings;
 
+// The sources beside a picture have its index, and so its pan and its rulers.
 export const views = settings.views.map((view, index) =>
-  Object.assign(tiles[index], view, { index, size: view.planeAxes.map((axis) => shape[axis]) }),
+  Object.assign(tiles[index], view, { index: view.shows ? 0 : index, size: view.planeAxes.map((axis) => shape[axis]) }),
 );
 
-// From a plane to millimetres right of its middle, and down.
-export function upright({ toScreen: [[a, c], [b, d]], size }) {
-  return new DOMMatrix([a, b, c, d, 0, 0]).translate(-size[0] / 2, -size[1] / 2);
+// From a plane to millimetres right of the body's middle, and down.
+export function upright({ toScreen: [[a, c], [b, d]], planeAxes }) {
+  return new DOMMatrix([a, b, c, d, 0, 0]).translate(...planeAxes.map((axis) => -settings.middle[axis] - 0.5));
 }
 
 export const pixelsPerMm = (view) => state.zoom * fit(view);
@@ -28,17 +29,17 @@ export function centreOf(voxel, { planeAxes }) {
   return { x: voxel[planeAxes[0]] + 0.5, y: voxel[planeAxes[1]] + 0.5 };
 }
 
-export const isVoxel = (voxel) => shape.every((size, axis) => voxel[axis] >= 0 && voxel[axis] < size);
+export const isVoxel = (voxel) => shape.every((size, axis) => voxel[axis] >= -0.5 && voxel[axis] < size - 0.5);
 
 export function voxelAt(view, pixel) {
   const { x, y } = toPlane(view, pixel);
-  const voxel = state.voxel.with(view.planeAxes[0], Math.floor(x)).with(view.planeAxes[1], Math.floor(y));
+  const voxel = crosshair().with(view.planeAxes[0], Math.floor(x)).with(view.planeAxes[1], Math.floor(y));
   return isVoxel(voxel) ? voxel : null;
 }
 
 // The view and the pixel under the cursor, if it is in one.
 export const cursor = { at: null };
-export const pointedVoxel = () => (cursor.at?.[0].width && voxelAt(...cursor.at)) || state.voxel;
+export const pointedVoxel = () => (cursor.at?.[0].width && voxelAt(...cursor.at)) || crosshair();
 
 // Slices count up towards the patient's right, front and head, however they are stored. This is its own inverse.
 export const sliceNumber = (view, index) => (view.direction > 0 ? index : shape[view.axis] - 1 - index);

@@ -5,9 +5,13 @@ const { shape } = settings;
 const COVERAGE = "-coverage";
 export const NO_DATA = -(2 ** 31);
 export const strides = [shape[1] * shape[2], shape[2], 1];
-export const indexOf = (voxel) => voxel.reduce((sum, at, axis) => sum + at * strides[axis], 0);
+export const indexOf = (voxel) => voxel.reduce((sum, at, axis) => sum + Math.round(at) * strides[axis], 0);
 // A grey layer holds multiples of its step, and any other holds RGBA.
 export const layers = {};
+// What report.own_voxels.py adds, as { size, values } with the first axis fastest and NaN for no data: each tracer on its
+// own voxels, and three such volumes for each deformation.
+export const ownVoxels = {};
+export const fields = {};
 
 function fromBase64(text) {
   if (Uint8Array.fromBase64) return Uint8Array.fromBase64(text); // far faster, but only in browsers since 2025
@@ -29,21 +33,20 @@ function joinBytes(chunk, position, into) {
   }
 }
 
-function sumDifferences(codes, missing) {
-  const [, rows, columns] = shape;
+function sumDifferences(codes, missing, [columns, rows]) {
   const above = new Int32Array(columns);
-  for (let line = 0, i = 0; i < codes.length; line++) {
-    if (line % rows === 0) above.fill(0);
+  for (let line = 0, i = 0; i < codes.length; ) {
+    const kept = line++ % rows ? -1 : 0; // A slice's first row has none above it.
     for (let column = 0, sum = 0; column < columns; column++, i++) {
       sum = (sum + ((codes[i] >>> 1) ^ -(codes[i] & 1))) | 0;
-      const code = (above[column] + sum) | 0;
+      const code = ((above[column] & kept) + sum) | 0;
       above[column] = code;
       codes[i] = code === missing ? NO_DATA : code;
     }
   }
 }
 
-async function unpackValues(bytes, into) {
+async function unpackValues(bytes, into, size = [shape[2], shape[1]]) {
   const { readable, writable } = new DecompressionStream("deflate");
   const [reader, writer] = [readable.getReader(), writable.getWriter()];
   writer.write(bytes.subarray(4));
@@ -52,7 +55,7 @@ async function unpackValues(bytes, into) {
     joinBytes(part.value, position, into);
     position += part.value.length;
   }
-  sumDifferences(into, new DataView(bytes.buffer).getInt32(0, true));
+  sumDifferences(into, new DataView(bytes.buffer).getInt32(0, true), size);
 }
 
 const scratch = new OffscreenCanvas(shape[2], shape[1] * Math.min(shape[0], settings.slabSlices));
@@ -77,7 +80,46 @@ async function unpackLayer(name) {
   layers[name] = voxels;
 }
 
+async function unpackPart(name, count, size) {
+  const [script] = $$(`script[data-part=${name}]`);
+  const codes = new Int32Array(count);
+  await unpackValues(fromBase64(script.textContent), codes, size);
+  script.remove();
+  return codes;
+}
+
+const countOf = ([columns, rows, slices]) => columns * rows * slices;
+
+async function unpackCarried(layer) {
+  const { own, field } = settings.scans[layer];
+  if (own) {
+    const [count, area] = [countOf(own.size), own.size[0] * own.size[1]];
+    const multiples = await unpackPart(`${layer}-multiples`, count, own.size);
+    const rest = await unpackPart(`${layer}-rest`, count, [1, 1]);
+    const values = new Float32Array(multiples.buffer);
+    own.slopes.forEach((slope, slice) => {
+      for (let i = slice * area, end = i + area; i < end; i++) {
+        values[i] = multiples[i] * slope;
+        multiples[i] += rest[i]; // These are now the bits of the value.
+      }
+    });
+    ownVoxels[layer] = { size: own.size, values };
+  }
+  if (field) {
+    const count = countOf(field.size);
+    const shifts = Float32Array.from(
+      await unpackPart(`${layer}-field`, 3 * count, field.size),
+      (code) => code * field.step,
+    );
+    fields[layer] = [0, 1, 2].map((axis) => ({
+      size: field.size,
+      values: shifts.subarray(axis * count).subarray(0, count),
+    }));
+  }
+}
+
 export async function unpackLayers() {
+  await Promise.all(settings.layers.map(unpackCarried));
   await Promise.all([...new Set($$("script[data-layer]").map((script) => script.dataset.layer))].map(unpackLayer));
   for (const layer of settings.layers) {
     layers[layer + COVERAGE]?.forEach((isCovered, index) => {
