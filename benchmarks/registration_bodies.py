@@ -69,8 +69,7 @@ def landmarks():
 
     pet = "thigh-pet-mri/pet.zip"
     for mri in ("thigh-pet-mri/t1.zip", "thigh-pet-mri/t2.zip"):
-        for via in (None, sarcoma("STS_001", "ct")):
-            report(mri, mri, pet, centres(mri)[:1], centres(pet)[:1], via)
+        report(mri, mri, pet, centres(mri)[:1], centres(pet)[:1], sarcoma("STS_001", "ct"))
     spects = "spect-lu177/scan1.zip", "spect-lu177/scan2.zip"
     report("SPECT", *spects, *map(centres, spects))
     pairs = np.loadtxt(SHARED / "data/volumes/lung-ct-pair/landmarks.csv", delimiter=",", skiprows=1)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.geometry import apply_matrix
+from medmeld.core.geometry import Geometry, apply_matrix
 from medmeld.core.image import Image
 from medmeld.registration.verdict import DOUBTFUL_ERROR_MM
 from medmeld.space.itk import SAME_WORLDS, Worlds, save_transform
@@ -25,7 +25,7 @@ _WHAT_WAS_DONE = {
 }
 _NOTABLE_ERROR_RATIO = 2  # of the mean error: the verdict names a place that is further off
 _PIECE_MM = 12.0  # the deviation of a Gaussian
-_POINTS_PER_AXIS = 24  # at which a transform with no map of errors is described
+_POINTS_PER_AXIS = 16
 
 
 class Movement(NamedTuple):
@@ -87,6 +87,8 @@ class Alignment:
                 words += (
                     f" Near RAS {tuple(place.round().astype(int).tolist())} it may be {math.ceil(worst_mm)} mm off."
                 )
+            elif self.doubtful and self.error_mm <= DOUBTFUL_ERROR_MM:
+                words += " But the scans match so loosely that they may not show the same anatomy."
         if not self.doubtful:
             return words
         remedies = ["fit the region that matters with --within", "give a better --start"]
@@ -99,7 +101,7 @@ class Alignment:
         """The shift, the rotation and the range of the Jacobian."""
         transform, grid = as_transform(self.transform), self.image.geometry
         if self.errors is None or isinstance(self.transform, np.ndarray):
-            points = grid.cropped(np.zeros(3), np.maximum(grid.shape, 2)).lattice(_POINTS_PER_AXIS)
+            points = points_through(grid)
         else:
             points = self.errors.geometry.to_world(np.argwhere(self.errors.coverage))  # type: ignore[arg-type]
         pose, volumes = rigid_part(transform, points), jacobians(transform, points)
@@ -130,6 +132,11 @@ class Alignment:
         One in `.nii.gz` gets a displacement field as an image.
         """
         save_transform(as_transform(self.transform), Path(path), self._itk_worlds, overwrite=overwrite)
+
+
+def points_through(grid: Geometry) -> np.ndarray:
+    """Enough to describe a transform by. They span a volume even for a single slice."""
+    return grid.cropped(np.zeros(3), np.maximum(grid.shape, 2)).lattice(_POINTS_PER_AXIS)
 
 
 def values_at(volume: Image, points: np.ndarray) -> np.ndarray:
@@ -165,6 +172,8 @@ def word_verdict(mode: AppliedMode, error_mm: float, *, doubtful: bool, is_via: 
             if doubtful
             else f"{done}, with no estimate of the error."
         )
+    if doubtful and error_mm <= DOUBTFUL_ERROR_MM:
+        return f"Doubtful. {done}, and on the whole within {error_mm:g} mm."
     if doubtful:
         return f"Doubtful. {done}, but may be up to {error_mm:g} mm off."
     if mode == "none":

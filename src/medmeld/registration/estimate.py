@@ -133,8 +133,9 @@ def estimate_within(pair: ScanPair, part: Image, fitted: Image) -> Estimate:
 
 def _unconfirmed(best: Judged, mode: RegistrationMode, *, is_vouched: bool) -> Estimate:
     """Where the images single out no pose, only the scanner or the user can. A bent body may still stand out."""
-    pair = best.pair
-    if is_vouched and (best.headers_fit or best.candidate.finding.agreement < verdict.CHANCE_AGREEMENT):
+    pair, finding = best.pair, best.candidate.finding
+    shows_no_anatomy = finding.agreement < verdict.CHANCE_AGREEMENT and finding.standing < verdict.CLEAR_STANDING
+    if is_vouched and (best.headers_fit or shows_no_anatomy):
         return Estimate(IDENTITY, "none", pair.quality(IDENTITY))
     if pair.start is None and mode == "auto":
         raise refusals.not_found()
@@ -152,10 +153,8 @@ def _kind(pair: ScanPair, candidate: Candidate) -> AppliedMode:
 
 def _estimate(best: Judged, transform: Transform, mode: AppliedMode, errors: Errors) -> Estimate:
     image = errors.image
-    has_local_fault = best.is_precise and worst_place(image)[0] > max(
-        verdict.MOST_ERROR_MM, _LOCAL_FAULT_RATIO * errors.mean_mm
-    )
-    doubtful = (
-        errors.mean_mm > verdict.DOUBTFUL_ERROR_MM or has_local_fault or best.mismatch > verdict.DOUBTFUL_MISMATCH
-    )
+    most_local_mm = max(verdict.MOST_ERROR_MM, _LOCAL_FAULT_RATIO * errors.mean_mm)
+    has_local_fault = best.is_precise and worst_place(image)[0] > most_local_mm
+    is_loose = best.mismatch > verdict.DOUBTFUL_MISMATCH
+    doubtful = errors.mean_mm > verdict.DOUBTFUL_ERROR_MM or has_local_fault or is_loose
     return Estimate(transform, mode, best.pair.quality(transform), bool(doubtful), errors.mean_mm, image)

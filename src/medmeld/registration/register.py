@@ -14,10 +14,10 @@ from medmeld.core.image import Image, require_same_grid, require_same_patient
 from medmeld.io.sources import ImageSource, as_image
 from medmeld.io.transforms import TransformSource, transform_from
 from medmeld.io.volumes.template import to_itk_world
-from medmeld.registration.alignment import Alignment, AppliedMode, rounded_up, values_at
+from medmeld.registration.alignment import Alignment, AppliedMode, points_through, rounded_up, values_at
 from medmeld.registration.resample import in_frame_of, resample
 from medmeld.space.itk import Worlds
-from medmeld.space.transforms import IDENTITY, Affine, Transform, as_transform, mean_move_mm, node_positions
+from medmeld.space.transforms import IDENTITY, Affine, Transform, as_transform, mean_move_mm, node_positions, rigid_part
 
 if TYPE_CHECKING:
     from medmeld.registration.estimate import Estimate
@@ -56,7 +56,7 @@ def register(
 
     Raises:
         RegistrationError: The scans do not show the same anatomy, or one is the other's mirror image. Left to itself,
-            `"auto"` also refuses a result that may be more than 10 mm off.
+            `"auto"` also refuses a pose that may be over 10 mm off, or a deformation over 15.
 
     Warns:
         UserWarning: The result is `doubtful`.
@@ -107,7 +107,8 @@ def _registered(
         None if within is None else steering.part_from(within, fixed, allow_different_patients=allow_different_patients)
     )
     step = from_own_ct(via, moving) if via else None
-    start = None if given is None else steering.pose_of(given.then(step.transform.inverse()) if step else given, fixed)
+    to_bridge = given.then(step.transform.inverse()) if given and step else given
+    start = None if to_bridge is None else rigid_part(to_bridge, points_through(fixed.geometry))
     pair = ScanPair(fixed, via or moving, affine=mode == "affine", start=start)
     try:
         if given and mode == "none":

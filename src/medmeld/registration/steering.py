@@ -14,7 +14,7 @@ from medmeld.core.image import Image
 from medmeld.io.transforms import TransformSource, transform_from
 from medmeld.regions.reading import RegionSource, as_regions
 from medmeld.regions.region import Region, Regions
-from medmeld.space.transforms import Affine, Transform, as_transform, node_positions, rigid_fit, rigid_part
+from medmeld.space.transforms import Affine, Transform, as_transform, node_positions, rigid_fit
 
 Numbers: TypeAlias = "Sequence[float] | Sequence[Sequence[float]] | Sequence[Sequence[Sequence[float]]] | np.ndarray"
 Start: TypeAlias = "TransformSource | Numbers"
@@ -22,7 +22,6 @@ Part: TypeAlias = "RegionSource | Region | Numbers"
 
 _TYPED = re.compile(r"[-+.\de]+([\s,;]+[-+.\de]*)+")
 _FEWEST_PAIRS = 3
-_POINTS_PER_AXIS = 8
 _LEAST_BREADTH = 0.02  # of their length: points that lie nearer to one line leave the turn about it open
 _MARGIN_MM = 15.0  # around a region, whose own edge is what there is to match
 _MASK_CELL_MM, _MOST_MASK_CELLS = 3.0, 100  # the second along each axis
@@ -61,12 +60,6 @@ def _through_points(in_fixed: np.ndarray, in_moving: np.ndarray, fixed: Image, m
         if breadth <= _LEAST_BREADTH * length:
             raise MedmeldError(f"The start's points in the {name} scan lie on one line. Spread them out as a triangle.")
     return Affine(rigid_fit(in_fixed, in_moving))
-
-
-def pose_of(transform: Transform, fixed: Image) -> np.ndarray:
-    """The rigid matrix nearest a transform, even over a single slice."""
-    grid = fixed.geometry
-    return rigid_part(transform, grid.cropped(np.zeros(3), np.maximum(grid.shape, 2)).lattice(_POINTS_PER_AXIS))
 
 
 def part_from(within: Part, fixed: Image, *, allow_different_patients: bool) -> tuple[Image, Image]:

@@ -25,6 +25,7 @@ _SOLID_BULK = 0.12  # fat yields, as it does to a coil or a couch
 _LEAN_BULK = 8.0  # muscle, organs and tumours keep their volume
 _ALIKE_LEAN_BULK = 50.0  # two scans of one kind pull so much harder that they would undo a tumour's growth
 _BONE_SHEAR = 80.0  # rigid
+_ALIKE_BONE_SHEAR = 8.0  # two CTs show where bone lies, and a rigid one would hold the tissue beside it back
 _BENDING = 0.15
 _LUNG_BENDING = 10.0
 _ANCHOR = 0.08
@@ -40,6 +41,7 @@ class TissueShares:
     def __init__(self, scan: Image, shear: float, *, are_alike: bool) -> None:
         self._geometry, self._shear = scan.geometry, shear
         self._lean_bulk = _ALIKE_LEAN_BULK if are_alike else _LEAN_BULK
+        self._bone_shear = _ALIKE_BONE_SHEAR if are_alike else _BONE_SHEAR
         self._anchor = _ANCHOR if scan.units == "HU" else _ANCHOR_WITHOUT_CT
         if scan.units == "HU":
             ranges = _AERATED_HU, _SOLID_HU, _LEAN_HU, _BONE_HU
@@ -58,7 +60,7 @@ class TissueShares:
             for share in self._shares
         )
         # Powers, because a cell that is partly soft gives way there.
-        shear = _AIR_SHEAR + self._shear * solid + _BONE_SHEAR * np.minimum(bone / _THIN_BONE_SHARE, 1) ** 2
+        shear = _AIR_SHEAR + self._shear * solid + self._bone_shear * np.minimum(bone / _THIN_BONE_SHARE, 1) ** 2
         lung = (lung - solid).clip(0)
         bulk = _AIR_BULK + _LUNG_BULK * lung + _SOLID_BULK * solid**2 + self._lean_bulk * lean**4
         return Moduli(shear + _LUNG_SHEAR * lung, bulk, _BENDING + _LUNG_BENDING * lung, self._anchor * solid)
