@@ -40,7 +40,8 @@ def test_examples_run(page, demo, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "module", ["fusion.fuse", "quality.evaluate", "quality.auditing.audit", "study.measure", "study.study"]
+    "module",
+    ["fusion.fuse", "quality.evaluate", "quality.auditing.audit", "study.compare", "study.measure", "study.study"],
 )
 def test_docstring_examples_give_what_they_show(module):
     failed, attempted = doctest.testmod(import_module(f"medmeld.{module}"))

@@ -2,6 +2,7 @@ import csv
 import json
 from dataclasses import replace
 
+import nibabel
 import numpy as np
 import pytest
 
@@ -195,6 +196,19 @@ def test_a_batch_compares_visits_and_redoes_only_what_changed(visits, command):
     (visits / "cohort.csv").write_text("\n".join([*rows, "b,one.nii.gz,two.nii.gz,5,"]))
     assert "1 compared, 1 already finished" in command(*arguments).err
     assert "takes no --method" in command(*arguments, "--method", "blend").err
+
+
+def test_a_bids_folders_later_sessions_are_compared_with_the_first_of_their_tracer(visits, command):
+    scans = {"ses-9_trc-a": ("one", "FDG"), "ses-10_trc-a": ("two", "FDG"), "ses-10_trc-b": ("two", "FAPI")}
+    scans |= {"ses-11_trc-a": ("two", "PSMA-1007")}
+    for name, (file, tracer) in scans.items():
+        (folder := visits / "bids/sub-1" / name.split("_")[0] / "pet").mkdir(parents=True, exist_ok=True)
+        nibabel.save(nibabel.Nifti1Image(load(f"{file}.nii.gz").data, AFFINE), folder / f"sub-1_{name}_pet.nii.gz")
+        (folder / f"sub-1_{name}_pet.json").write_text(json.dumps({"TracerName": tracer}))
+    done = command("batch", "bids", "-o", "out", "--compare", "--register", "none", "--no-reports", "--workers", 1)
+    assert "1 compared, 0 already finished, 1 failed" in done.err and "FDG and PSMA" in done.err
+    first = table(visits / "out/changes.csv")[0]
+    assert (first["id"], first["status"]) == ("sub-1_ses-10_trc-a", "new")
 
 
 def test_a_real_follow_up_gives_its_change_and_its_new_lesion_and_nothing_else(shared):

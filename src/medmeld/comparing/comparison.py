@@ -13,7 +13,7 @@ from medmeld.comparing import likeness
 from medmeld.comparing.matching import Lesion, Visit, match, visits_of
 from medmeld.core.image import Image
 from medmeld.layers.layer import Layer
-from medmeld.measuring.carrying import between, carrying
+from medmeld.measuring.carrying import between
 from medmeld.measuring.findings import DrawnRegions
 from medmeld.measuring.growing import as_regions
 from medmeld.measuring.picks import Picks
@@ -92,12 +92,9 @@ def compare_layers(
 def _of_bodies(
     layers: tuple[Layer, Layer], sets: Sequence[DrawnRegions], picks: Picks, threshold: Threshold
 ) -> Comparison:
-    (before, after), transform, alignment = layers, between(*layers), carrying(*layers)
+    (before, after), transform = layers, between(*layers)
     gain = likeness.body_gain(before, after, transform)
-    error_mm = min(alignment.error_mm, _MOST_ERROR_MM) if alignment else math.nan
-    visits = visits_of(
-        before.image, after.image, transform, gain, _USUAL_ERROR_MM if math.isnan(error_mm) else error_mm
-    )
+    visits = visits_of(before.image, after.image, transform, gain, _error_between(before, after))
     found, unseen = match(visits, threshold)
     found.sort(key=lambda lesion: -max(spot.maximum for spots in lesion.spots for spot in spots))
     lesions = {f"Spot {number}": lesion for number, lesion in enumerate(found, 1)}
@@ -176,6 +173,14 @@ def _of_brains(layers: tuple[Layer, Layer], sets: Sequence[DrawnRegions], every:
     return Comparison(
         rows, "brain", layers, (clusters, _on_after(clusters, layers)), cautions, None, subtraction.scales, z
     )
+
+
+def _error_between(first: Layer, second: Layer) -> float:
+    """In millimetres. A layer's error includes its parent's, which does not lie between the two."""
+    squares = [layer.alignment.error_mm**2 if layer.parent else 0.0 for layer in (first, second)]
+    is_chain = first.name == second.parent or second.name == first.parent
+    error_mm = math.sqrt(abs(squares[0] - squares[1]) if is_chain else sum(squares))
+    return _USUAL_ERROR_MM if math.isnan(error_mm) else min(error_mm, _MOST_ERROR_MM)
 
 
 def _on_after(regions: Regions, layers: tuple[Layer, Layer]) -> Regions:

@@ -115,7 +115,8 @@ def body_cautions(before: Image, after: Image, gain: float, references: tuple[fl
     if not all(image.units.startswith(("SU", "g/ml", "cm2/ml")) for image in (before, after)):
         cautions.append("The scans are not both known to be in SUV. If they are not, another dose counts as change.")
     first, second = map(uptake_seconds, (before, after))
-    if first is not None and second is not None and abs(first - second) > 60 * _MOST_MINUTES_APART:
+    # A scan that is corrected to the injection does not show when it was taken.
+    if first and second and abs(first - second) > 60 * _MOST_MINUTES_APART:
         cautions.append(
             f"The uptake times are {first / 60:.0f} and {second / 60:.0f} minutes. "
             f"PERCIST allows them to differ by {_MOST_MINUTES_APART}."

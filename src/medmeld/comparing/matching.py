@@ -33,6 +33,7 @@ _FEWEST_VOXELS = 3  # no scanner shows a lesion in fewer, but noise does
 _BESIDE_MM = 20
 _SLACK_MM = 5  # by which a place may be off, beyond the alignment's own error
 _SAMPLES = 500  # of a spot, to find how much of it lies in another
+_MOSTLY = 0.5
 _MOST_BLANK = 0.25  # of the voxels about a place; more zeros are the padding of a resampled scan
 
 
@@ -168,10 +169,10 @@ def match(visits: tuple[Visit, Visit], threshold: Threshold) -> tuple[list[Lesio
             unseen += is_listed(lead)
         elif _is_new(lead, pairs) and (threshold.is_relative or not _has_twin(lead, distinct)):
             lesions.append(_alone(lead, "new" if lead.side else "gone"))
-        elif is_listed(lead):
+        else:
             parts.append(lead)
     for lead in parts:
-        _add_part(lead, found[1 - lead.side], lesions)
+        _add_part(lead, found[1 - lead.side], lesions, is_listed=is_listed(lead))
     return lesions, unseen
 
 
@@ -187,7 +188,7 @@ def _reach_mm(lead: _Lead) -> float:
 
 
 def _pairs(leads: Sequence[_Lead]) -> list[tuple[_Lead, _Lead]]:
-    """Spots whose summits are near, or of which one holds the other's. Those that overlap most choose first."""
+    """Spots whose summits are near, or of which one holds the other's, or most of it. Those that overlap most choose first."""
     earlier, later = ([lead for lead in leads if lead.side == side] for side in (0, 1))
     if not (earlier and later):
         return []
@@ -197,12 +198,13 @@ def _pairs(leads: Sequence[_Lead]) -> list[tuple[_Lead, _Lead]]:
         distances, reach = np.linalg.norm(summits - first.there, axis=1), _reach_mm(first)
         for index in np.flatnonzero(distances <= reach + np.maximum(sizes, _size_mm(first))):
             second, distance = later[index], distances[index]
+            shares = (
+                first.own.holds(first.spot, second.samples_there),
+                second.own.holds(second.spot, first.samples_there),
+            )
             is_held = first.own.holds(first.spot, second.there) or second.own.holds(second.spot, first.there)
-            if (distance <= reach or is_held) and not (_is_focus_in(first, second) or _is_focus_in(second, first)):
-                shares = (
-                    first.own.holds(first.spot, second.samples_there),
-                    second.own.holds(second.spot, first.samples_there),
-                )
+            is_beside = distance <= reach or is_held or max(shares) > _MOSTLY
+            if is_beside and not (_is_focus_in(first, second) or _is_focus_in(second, first)):
                 offers.append((min(distance / reach, 1) / 2 - math.sqrt(math.prod(shares)), first, second))
     pairs, taken = [], set[_Lead]()
     for _, first, second in sorted(offers, key=lambda offer: offer[0]):
@@ -218,7 +220,7 @@ def _size_mm(lead: _Lead) -> float:
 
 def _is_focus_in(focus: _Lead, host: _Lead) -> bool:
     """Whether it came or went in an organ that has no focus there, or that stayed as it was."""
-    if host.own.contrast(host.here) > _PLAIN:
+    if np.linalg.norm(host.here - focus.there) <= _reach_mm(focus) and host.own.contrast(host.here) > _PLAIN:
         return False
     is_in_steady_host = focus.ratio > _CHANGED and 1 / _STEADY < host.ratio < _STEADY
     return focus.peak > _CHANGED * host.peak and (focus.is_new_focus or is_in_steady_host)
@@ -232,7 +234,7 @@ def _is_new(lead: _Lead, pairs: Sequence[tuple[_Lead, _Lead]]) -> bool:
     if not (is_plain or lead.is_new_focus):
         return False
     shared = [
-        pair[lead.side].peak / pair[1 - lead.side].peak
+        pair[lead.side].height / pair[1 - lead.side].height
         for pair in pairs
         if lead.own.distance(pair[lead.side].spot, lead.here) <= _BESIDE_MM
     ]
@@ -250,7 +252,7 @@ def _alone(lead: _Lead, status: Status) -> Lesion:
     return Lesion(([], [lead.spot]) if lead.side else ([lead.spot], []), status)
 
 
-def _add_part(lead: _Lead, others: Spots, lesions: list[Lesion]) -> None:
+def _add_part(lead: _Lead, others: Spots, lesions: list[Lesion], *, is_listed: bool) -> None:
     """Follow a spot that stands out at one visit only. At the other it may be a shoulder, or part of another lesion."""
     own, other, scan = lead.side, 1 - lead.side, lead.other.scan
     if any(lead.spot in lesion.spots[own] for lesion in lesions):
@@ -258,11 +260,10 @@ def _add_part(lead: _Lead, others: Spots, lesions: list[Lesion]) -> None:
     near = voxels_near(scan, lead.there, _SLACK_MM)
     twin = others.above(near[values_at(scan, near).argmax()])
     host = next((lesion for lesion in lesions if twin in lesion.spots[other]), None)
-    is_same = twin and (lead.other.holds(twin, lead.there) or lead.other.holds(twin, lead.samples_there) > 0.5)
-    if host and is_same:
+    is_same = twin and (lead.other.holds(twin, lead.there) or lead.other.holds(twin, lead.samples_there) > _MOSTLY)
+    if host and is_same and (is_listed or host.status == "matched"):
         host.spots[own].append(lead.spot)
         host.status = "matched"
-        return
-    lesions.append(_alone(lead, "matched"))
-    if twin and is_same and not host:
-        lesions[-1].spots[other].append(twin)
+    elif is_listed:
+        lesions.append(_alone(lead, "matched"))
+        lesions[-1].spots[other].extend([twin] if twin and is_same and not host else [])

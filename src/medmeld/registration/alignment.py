@@ -80,7 +80,8 @@ class Alignment:
     def verdict(self) -> str:
         """What was done and how far off it may be, as the terminal, the record, the report and cohorts say it."""
         is_via = self.via_transform is not None
-        words = word_verdict(self.mode, self.error_mm, doubtful=self.doubtful, is_via=is_via)
+        through = "the other visit" if self.via and self.via.image.is_functional else "its CT" * is_via
+        words = word_verdict(self.mode, self.error_mm, doubtful=self.doubtful, through=through)
         if self.errors is not None and self.mode != "none":
             worst_mm, place = worst_place(self.errors)
             if worst_mm > max(DOUBTFUL_ERROR_MM, _NOTABLE_ERROR_RATIO * self.error_mm):
@@ -164,8 +165,8 @@ def rounded_up(error_mm: float) -> float:
     return float(np.ceil(error_mm) if error_mm > 1 else np.ceil(np.maximum(10 * error_mm, 1)) / 10)
 
 
-def word_verdict(mode: AppliedMode, error_mm: float, *, doubtful: bool, is_via: bool) -> str:
-    done = _WHAT_WAS_DONE[mode] + " through its CT" * (is_via and mode != "none")
+def word_verdict(mode: AppliedMode, error_mm: float, *, doubtful: bool, through: str = "") -> str:
+    done = _WHAT_WAS_DONE[mode] + f" through {through}" * (bool(through) and mode != "none")
     if math.isnan(error_mm):
         return (
             f"Doubtful. {done}, but the error could not be estimated."

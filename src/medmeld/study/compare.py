@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from medmeld.core.choices import ComparedPart, RegistrationMode
 from medmeld.core.errors import MedmeldError
@@ -17,6 +17,7 @@ from medmeld.layers.loading import Reading, find_frames, read_scan
 from medmeld.measuring.points import Point
 from medmeld.measuring.statistics import may_be_uptake
 from medmeld.regions.reading import RegionSource
+from medmeld.registration.steering import Part, Start
 from medmeld.study.options import VisitOptions
 from medmeld.study.saving import Outputs
 from medmeld.study.stack import Exclusion
@@ -62,6 +63,8 @@ def compare(
     via: "ScanSource | None" = None,
     register: RegistrationMode = "auto",
     transform: TransformSource | None = None,
+    initial: "Start | None" = None,
+    within: "Part | None" = None,
     allow_different_patients: bool = False,
     **reading: Unpack[Reading],
 ) -> "Comparison":
@@ -81,8 +84,10 @@ def compare(
         exclude: In a body, what to leave out, as for `measure`.
         parcellate: Name a brain's clusters by the regions that `medmeld.parcellate` finds in `on`.
         via: The CT that was taken with `after`. Through it, a body can be bent to fit `on`.
-        register: How to align `after`, as `mode` in `register`. Without `via`, the default is rigidly with `before`.
+        register: How to align `after`, as `mode` in `register`. By default it is aligned rigidly with `before`.
         transform: Your own transform from `on`, or else from `before`, to `after`.
+        initial: Where the alignment starts, in the same direction, as for `register`.
+        within: The part of `on`, or else of `before`, to fit, as for `register`.
         allow_different_patients: Go on although the patient IDs differ.
         reading: The keyword arguments of `load`, for both visits. If theirs differ, load each first.
 
@@ -106,6 +111,8 @@ def compare(
         via=via,
         register=register,
         transform=transform,
+        initial=initial,
+        within=within,
         allow_different_patients=allow_different_patients,
     )
     return study.compare(
@@ -131,6 +138,8 @@ def study_of_visits(
     via: "ScanSource | None" = None,
     register: RegistrationMode = "auto",
     transform: TransformSource | None = None,
+    initial: "Start | None" = None,
+    within: "Part | None" = None,
     allow_different_patients: bool = False,
 ) -> Study:
     """The layers `BEFORE` and `AFTER`, after any `ANATOMICAL`.
@@ -150,14 +159,11 @@ def study_of_visits(
         study.add(visits[0], name=BEFORE, register="none" if register == "none" else "auto", **readings[0]).align()
     if parcellate:
         study.parcellate(ANATOMICAL)
-    is_direct = via is None and transform is None
+    # A start, a part and a transform are all in the reference's world, so they align the scan with that.
+    is_steered = any(each is not None for each in (via, transform, initial, within))
+    aligning: dict[str, Any] = {"transform": transform, "initial": initial, "within": within}
     return study.add(
-        visits[1],
-        name=AFTER,
-        via=BEFORE if is_direct else via,
-        register="rigid" if is_direct and register == "auto" else register,
-        transform=transform,
-        **readings[1],
+        visits[1], name=AFTER, via=via if is_steered else BEFORE, register=register, **aligning, **readings[1]
     )
 
 
@@ -177,6 +183,8 @@ def run_comparison(
         via=options.via,
         register=options.register,
         transform=options.transform,
+        initial=options.start,
+        within=options.within,
         allow_different_patients=options.allow_different_patients,
     )
     asked = {name: getattr(options, name) for name in ("part", "threshold", "sphere", "sphere_mm", "exclude")}

@@ -189,6 +189,8 @@ class VisitOptions:
         register: How to align AFTER. Without --via, auto aligns it rigidly with BEFORE. none keeps every header.
         via: The CT that was taken with AFTER. Through it, a body can be bent to fit --on.
         transform: Your own ITK transform from --on, or else from BEFORE, to AFTER.
+        start: Where that alignment starts, as in fuse.
+        within: The part of --on, or else of BEFORE, to fit: a file of regions or a box, as in fuse.
         before_series: Which series of BEFORE: its number, description or UID.
         after_series: Which series of AFTER.
         on_series: Which series of --on.
@@ -213,6 +215,8 @@ class VisitOptions:
     register: Annotated[RegistrationMode, ALIGNING] = "auto"
     via: Annotated[Path | None, ALIGNING] = None
     transform: Annotated[Path | None, ALIGNING] = None
+    start: Annotated[str | None, ALIGNING, SIGNED] = None
+    within: Annotated[str | None, ALIGNING, SIGNED] = None
     before_series: Annotated[str | None, READING] = None
     after_series: Annotated[str | None, READING] = None
     on_series: Annotated[str | None, READING] = None

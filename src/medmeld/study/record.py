@@ -103,7 +103,7 @@ def read_record(path: Path) -> Record:
 def _from_version_1(record: Record) -> Record:
     """Version 1 stated no distances, and had only linear windows."""
     done = record["registration"]
-    verdict = word_verdict(done["mode"], math.nan, doubtful=done["doubtful"], is_via=False)
+    verdict = word_verdict(done["mode"], math.nan, doubtful=done["doubtful"])
     added = {"verdict": verdict, "error_mm": None, "moved_mm": None}
     scales = {ANATOMICAL: "linear", OTHER: "linear"}
     return record | {"format_version": 2, "scales": scales, "registration": done | added}

@@ -131,10 +131,14 @@ class Sidecar:
         return bool({"TracerName", "InjectedRadioactivity"} & self.fields.keys())
 
     def sequence(self, name: str) -> dict[str, Any]:
-        """For `Image.header`: the contrast that a BIDS `name` ends in, and the sequence. Times are in ms."""
+        """For `Image.header`: the contrast that a BIDS `name` ends in, the sequence and the tracer.
+
+        Times are in ms.
+        """
         times = {key: 1000 * (self.number(key) or 0) for key in ("RepetitionTime", "EchoTime", "InversionTime")}
         terms = {
             "AcquisitionContrast": _CONTRASTS.get(stem_of(name).rpartition("_")[2], ()),
+            "Radiopharmaceutical": self.text("TracerName") or self.text("Radiopharmaceutical"),
             "ScanningSequence": tuple(re.findall("[A-Z]+", self.text("ScanningSequence"))),
         }
         return {key: value for key, value in (times | terms).items() if value}
