@@ -188,7 +188,7 @@ def _reach_mm(lead: _Lead) -> float:
 
 
 def _pairs(leads: Sequence[_Lead]) -> list[tuple[_Lead, _Lead]]:
-    """Spots whose summits are near, or of which one holds the other's, or most of it. Those that overlap most choose first."""
+    """Spots whose summits are near, or of which one holds the other or its summit. The greatest overlaps go first."""
     earlier, later = ([lead for lead in leads if lead.side == side] for side in (0, 1))
     if not (earlier and later):
         return []
