@@ -29,7 +29,7 @@ from benchmarks.timing import SHARED
 from medmeld.core.geometry import pose_matrix
 from medmeld.phantom import make_phantom
 from medmeld.registration.candidates import candidates
-from medmeld.registration.rigid.pair import ScanPair
+from medmeld.registration.pair import ScanPair
 from medmeld.space.transforms import IDENTITY, Affine
 
 FOLDS = 7  # a patient's stranger is this many places on in the list, and so is left out with them

@@ -15,9 +15,8 @@ from scipy.special import expit
 
 from benchmarks.registration_trials import FOLDS, UNMEASURED, plan
 from medmeld.registration import evidence, verdict
-from medmeld.registration.anatomy import are_structural
 from medmeld.registration.candidates import candidates
-from medmeld.registration.rigid.pair import ScanPair
+from medmeld.registration.pair import ScanPair
 
 COVERAGE = 0.95
 MISMATCH_MM = 20  # a fit that is further off, as a mean, has found other anatomy
@@ -30,8 +29,7 @@ RIDGE = 0.003  # keeps the log odds finite where the trials are told apart entir
 def measure(trial, random):
     """For each search until one is right: its clues, and its lengths and true error over the body and at places."""
     pair, searches = ScanPair(trial.fixed, trial.moving), []
-    deforms = are_structural(trial.fixed, trial.moving) and pair.is_soft
-    for candidate in candidates(pair, ["likely", "unlikely"], deforms=deforms):
+    for candidate in candidates(pair, ["likely", "unlikely"], deforms=pair.may_be_deformed):
         search = {"clues": evidence.clues(pair, candidate), "is_outdone": bool(candidate.finding.is_outdone_by_mirror)}
         places = evidence.places_of(pair, candidate.transform)
         lengths = evidence.lengths(pair, candidate, places)

@@ -9,6 +9,7 @@ from benchmarks.known_answers import Trial, grown, in_one_frame, moved_header, p
 from benchmarks.registration_verdict import fit_error, fit_log_odds
 from medmeld import Image, MedmeldError, Study, measure, register
 from medmeld.core.errors import RegistrationError
+from medmeld.phantom import make_phantom
 from medmeld.space.transforms import IDENTITY, as_transform
 from tests.registration.conftest import TUMOUR
 
@@ -132,3 +133,11 @@ def test_the_fit_recovers_rules_that_are_known():
     assert fit_log_odds(rows(clues=clues, is_mismatch=is_mismatch)) == pytest.approx([2, -1], abs=0.15)
     fitted = fit_error(rows(lengths=lengths[:, None], errors=errors[:, None].tolist()), slice(1))
     assert fitted == pytest.approx([2, 0.5], abs=0.06)
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_place_in_a_rigid_head_is_blamed_for_the_layers_of_its_skull():
+    head = make_phantom(1.5, lesion_mm=24)
+    found = register(head.mri, head.pet_ct)
+    assert head.error_mm(found.transform) < found.error_mm <= 2
+    assert "Near RAS" not in found.verdict

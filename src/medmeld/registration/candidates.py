@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from medmeld.registration.rigid.pair import ScanPair
+from medmeld.registration.pair import ScanPair
 from medmeld.registration.rigid.search import FINE, Breadth, Finding
 from medmeld.space.transforms import Affine, Transform
 

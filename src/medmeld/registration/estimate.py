@@ -10,11 +10,10 @@ from medmeld.core.geometry import apply_matrix
 from medmeld.core.image import Image, share_frame
 from medmeld.registration import evidence, refusals, verdict
 from medmeld.registration.alignment import AppliedMode, values_at, worst_place
-from medmeld.registration.anatomy import are_structural, is_tracer
 from medmeld.registration.candidates import Candidate, candidates, deformed
 from medmeld.registration.judging import Errors, Judged
+from medmeld.registration.pair import ScanPair, is_tracer
 from medmeld.registration.preprocess import cropped_around
-from medmeld.registration.rigid.pair import ScanPair
 from medmeld.registration.rigid.search import Breadth
 from medmeld.space.transforms import IDENTITY, Affine, Transform, rigid_part
 
@@ -41,10 +40,9 @@ def estimate(pair: ScanPair, mode: RegistrationMode, *, is_one_visit: bool = Fal
     is_free = mode == "auto" and pair.start is None
     is_vouched = is_free and (is_one_visit or share_frame(fixed, moving))
     # A CT and a tracer that lie in line are a hybrid scanner's, whatever conversion has done to their frames.
-    has_ct = "CT" in (fixed.modality, moving.modality)
-    is_hybrid = is_free and is_tracer(fixed) != is_tracer(moving) and (is_vouched or has_ct)
+    is_hybrid = is_free and is_tracer(fixed) != is_tracer(moving) and (is_vouched or pair.has_ct)
     if mode == "deformable":
-        refusals.require_deformable(fixed, moving)
+        refusals.require_deformable(pair)
     if pair.search.is_blank:
         if is_vouched:
             return Estimate(IDENTITY, "none")
@@ -66,7 +64,7 @@ def estimate(pair: ScanPair, mode: RegistrationMode, *, is_one_visit: bool = Fal
 
 def best_fit(pair: ScanPair, mode: RegistrationMode, *, is_hybrid: bool = False) -> Judged:
     """Search no more widely than it takes. A body is deformed in any mode, since that shows a pose's true error."""
-    deforms = mode == "deformable" or (are_structural(pair.fixed, pair.moving) and pair.is_soft)
+    deforms = mode == "deformable" or pair.may_be_deformed
     breadths: list[Breadth] = ["shifted", "likely", "unlikely"] if is_hybrid else ["likely", "unlikely"]
     for breadth, candidate in zip(breadths, candidates(pair, breadths, deforms=deforms), strict=True):
         stretches = np.linalg.svd(candidate.finding.pose[:3, :3], compute_uv=False)

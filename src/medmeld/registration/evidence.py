@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from medmeld.core.geometry import Geometry
-from medmeld.registration.anatomy import are_structural
 from medmeld.registration.candidates import Candidate
 from medmeld.registration.filters import gaussian
 from medmeld.registration.misfit import slides_mm
-from medmeld.registration.rigid.pair import ScanPair
+from medmeld.registration.pair import ScanPair
 from medmeld.registration.rigid.search import FINE
 from medmeld.registration.verdict import Clues, Lengths
 from medmeld.space.transforms import Affine, Transform, node_positions, rigid_part
@@ -62,18 +61,19 @@ def clues(pair: ScanPair, candidate: Candidate) -> Clues:
 
 def lengths(pair: ScanPair, candidate: Candidate, places: Places) -> Lengths:
     """At each of the places."""
-    fixed, moving, transform, search = pair.fixed, pair.moving, candidate.transform, pair.search
-    slide = slides_mm(fixed, moving, transform, places.points) if are_structural(fixed, moving) else 0.0
+    transform, search = candidate.transform, pair.search
+    # No part of a rigid head can be out of place by itself. There a block only slides onto the skull's next layer.
+    may_slide = pair.is_structural and (candidate.is_deformed or not pair.is_head)
+    slide = slides_mm(pair.fixed, pair.moving, transform, places.points) if may_slide else 0.0
     if candidate.is_deformed:
         bends = places.distances_mm(transform, Affine(rigid_part(transform, places.body_points)))
         around = gaussian(np.square(bends).reshape(places.grid.shape), _AROUND_MM / places.grid.spacing)
         return Lengths(slide=slide, bend=np.sqrt(np.sqrt(around).reshape(-1) * search.fine.cell_mm))
-    has_ct = "CT" in (fixed.modality, moving.modality)
     return Lengths(
         scatter=candidate.finding.consensus.scatter_mm(places.points),
         slide=slide,
         tracer_cell=search.fine.cell_mm * pair.is_tracer_in_body,
-        sag=search.coarse.cell_mm * (pair.is_tracer_in_body and not has_ct),
+        sag=search.coarse.cell_mm * (pair.is_tracer_in_body and not pair.has_ct),
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from medmeld.core.image import Image
 from medmeld.registration import evidence, verdict
 from medmeld.registration.candidates import Candidate
-from medmeld.registration.rigid.pair import ScanPair
+from medmeld.registration.pair import ScanPair
 from medmeld.registration.rigid.search import FINE
 from medmeld.space.transforms import IDENTITY, Affine, Transform, rigid_part
 

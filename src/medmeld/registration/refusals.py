@@ -5,22 +5,20 @@ import math
 import numpy as np
 
 from medmeld.core.errors import RegistrationError
-from medmeld.core.image import Image
-from medmeld.registration.anatomy import FEWEST_SLICES_TO_DEFORM, have_depth, is_tracer
-from medmeld.registration.rigid.pair import ScanPair
+from medmeld.registration.pair import FEWEST_SLICES_TO_DEFORM, ScanPair
 from medmeld.registration.verdict import MOST_DEFORMED_ERROR_MM, MOST_ERROR_MM
 
 _AXIS_NAMES = ("left and right", "front and back", "head and feet, or the order of its slices,")
 _TRUST_HEADERS = 'If their headers already align them, use --register none (in Python, mode="none")'
 
 
-def require_deformable(fixed: Image, moving: Image) -> None:
-    if is_tracer(fixed) or is_tracer(moving):
+def require_deformable(pair: ScanPair) -> None:
+    if pair.has_tracer:
         raise RegistrationError(
             "A PET or SPECT is never deformed on its own uptake, which would bend lesions onto anatomy. "
             "Give its CT with --via (in Python, via=), or register it rigidly."
         )
-    if not have_depth(fixed, moving):
+    if not pair.has_depth:
         raise RegistrationError(
             f"Only volumes of {FEWEST_SLICES_TO_DEFORM} slices or more are deformed. Register rigidly."
         )

@@ -99,7 +99,7 @@ def _registered(
 ) -> Alignment:
     from medmeld.registration import steering
     from medmeld.registration.estimate import check, estimate, estimate_within
-    from medmeld.registration.rigid.pair import ScanPair
+    from medmeld.registration.pair import ScanPair
     from medmeld.registration.via import by_way_of_tracer, from_own_ct
 
     given = None if initial is None else steering.start_from(initial, fixed, moving)

@@ -7,11 +7,10 @@ from medmeld.core.choices import RegistrationMode
 from medmeld.core.errors import RegistrationError
 from medmeld.core.image import Image, may_share_frame, share_frame
 from medmeld.registration import refusals
-from medmeld.registration.anatomy import are_structural
 from medmeld.registration.candidates import deformed
 from medmeld.registration.estimate import Estimate, as_asked, estimate
 from medmeld.registration.judging import Judged
-from medmeld.registration.rigid.pair import ScanPair
+from medmeld.registration.pair import ScanPair
 from medmeld.registration.verdict import CHANCE_AGREEMENT, CLEAR_STANDING, MOST_DEFORMED_ERROR_MM, MOST_MISMATCH
 from medmeld.space.transforms import Affine
 
@@ -35,7 +34,7 @@ def from_own_ct(ct: Image, moving: Image) -> Estimate:
 
 def by_way_of_tracer(pair: ScanPair, tracer: Image, ct_to_tracer: Estimate, mode: RegistrationMode) -> Estimate | None:
     """From an MRI to a CT that it shares little with, as with fat saturation. Its lesion shows in the tracer too."""
-    if pair.start is not None or pair.affine or not (are_structural(pair.fixed, pair.moving) and pair.is_soft):
+    if pair.start is not None or pair.affine or not pair.may_be_deformed:
         return None
     with_tracer = ScanPair(pair.fixed, tracer)
     if with_tracer.search.is_blank:

@@ -1,16 +1,22 @@
-"""The fixed and the moving scan of a registration, and the search between them."""
+"""The fixed and the moving scan of a registration: what they show, and the search between them."""
 
 from functools import cached_property
 
 import numpy as np
 
+from medmeld.core.body import find_body
 from medmeld.core.image import Image
-from medmeld.registration.anatomy import is_tracer, show_soft_body
 from medmeld.registration.rigid.consensus import Consensus
 from medmeld.registration.rigid.search import MIDDLE, Breadth, Finding, Search
 from medmeld.space.transforms import Transform
 
-_SMALLER_FIELD_SHARE = 0.99  # of the other's volume; fields that are equal but for rounding keep their order
+FEWEST_SLICES_TO_DEFORM = 4  # A field needs nodes inside the volume along every axis.
+_SMALLER_FIELD_SHARE = 0.99  # Fields of view that are equal but for rounding keep their order.
+
+
+def is_tracer(scan: Image) -> bool:
+    """Whether it is a PET or SPECT, by its modality, its colours or its units."""
+    return scan.is_functional or scan.is_colour or scan.units in ("SUV", "SUL")
 
 
 class ScanPair:
@@ -34,8 +40,38 @@ class ScanPair:
         self._is_exchanged = within is None and moving_mm3 < _SMALLER_FIELD_SHARE * fixed_mm3
 
     @cached_property
+    def _parts(self) -> set[str]:
+        return {find_body(scan).part for scan in (self.fixed, self.moving)}
+
+    @property
+    def is_head(self) -> bool:
+        return "head" in self._parts
+
+    @property
     def is_soft(self) -> bool:
-        return show_soft_body(self.fixed, self.moving)
+        """Whether they show a limb or a trunk. What cannot be told may be a head, which is rigid."""
+        return "body" in self._parts and not self.is_head
+
+    @property
+    def has_depth(self) -> bool:
+        return all(scan.is_volume and min(scan.shape) >= FEWEST_SLICES_TO_DEFORM for scan in (self.fixed, self.moving))
+
+    @property
+    def has_tracer(self) -> bool:
+        return is_tracer(self.fixed) or is_tracer(self.moving)
+
+    @property
+    def has_ct(self) -> bool:
+        return "CT" in (self.fixed.modality, self.moving.modality)
+
+    @property
+    def is_structural(self) -> bool:
+        """Whether both are volumes of anatomy. A moving scan of unknown kind might be a PET."""
+        return self.moving.modality in ("CT", "MR") and not self.has_tracer and self.has_depth
+
+    @property
+    def may_be_deformed(self) -> bool:
+        return self.is_structural and self.is_soft
 
     @property
     def is_tracer_in_body(self) -> bool:
