@@ -9,7 +9,7 @@ import SimpleITK as sitk
 
 from medmeld import Image, MedmeldError, load, save
 from medmeld.io.discovery import find_scan
-from medmeld.io.volumes import voxels
+from medmeld.io.volumes import writing
 from medmeld.system.threads import thread_limit
 
 FILES = (".nii.gz", ".nii", ".nrrd", ".mha")
@@ -39,7 +39,8 @@ def test_every_type_is_written_as_another_library_reads_it(tmp_path, suffix, dty
 @pytest.mark.parametrize("suffix", [*FILES, ""])
 @pytest.mark.parametrize("axis", range(3))
 def test_colour_survives_in_any_memory_order(tmp_path, monkeypatch, suffix, axis):
-    monkeypatch.setattr(voxels, "_VOXELS_PER_SLAB", 30)
+    monkeypatch.setattr(writing, "_VOXELS_PER_ROUND", 30)
+    monkeypatch.setattr(writing, "_VOXELS_IN_CACHE", 15)
     view = np.moveaxis(np.moveaxis(RGB, axis, 0).copy(), 0, axis)
     save(Image(view, np.diag([2, 3, 4, 1])), tmp_path / f"a{suffix}")
     assert np.array_equal(load(tmp_path / f"a{suffix}").data, RGB)
@@ -61,7 +62,7 @@ def test_colour_from_itk_is_judged_by_content(tmp_path, suffix):
 
 
 def test_the_same_image_gives_the_same_bytes_on_any_number_of_threads(tmp_path, monkeypatch):
-    monkeypatch.setattr(voxels, "_VOXELS_PER_SLAB", 50_000)
+    monkeypatch.setattr(writing, "_VOXELS_PER_ROUND", 50_000)
     data = RANDOM.integers(0, 9, (100, 100, 40)).astype(np.float32)
     for threads in (1, 3):
         with thread_limit(threads):

@@ -113,9 +113,10 @@ def run(head, tmp_path, command):
 
 def test_the_command_takes_alignment_windows_and_colours_from_the_record(run, command):
     mri, pet, fused = run
-    for other in (pet, fused.with_name("fused.registered.nii.gz")):
+    # The registered scan is stored to 0.1%, which is a quarter of one of a colour's 255 levels.
+    for other, levels in ((pet, 0.01), (fused.with_name("fused.registered.nii.gz"), 0.25)):
         outcome = command("evaluate", mri, other, fused, "--json", "--metrics", "spectral_discrepancy,fcc")
-        assert json.loads(outcome.out) == {"spectral_discrepancy": pytest.approx(0, abs=0.01), "fcc": None}
+        assert json.loads(outcome.out) == {"spectral_discrepancy": pytest.approx(0, abs=levels), "fcc": None}
 
 
 def test_the_command_notices_scans_that_the_record_is_not_of(run, command, head):

@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -187,22 +187,19 @@ class Image:
         return f"medmeld {STAMP_VERSION};{modality};{units};{'inverted' if self.inverted else ''}"
 
     @property
-    def gaps(self) -> np.ndarray | None:
-        """The voxels that a file must mark as not measured, if any. Labels and colours are simply 0 there."""
-        is_plain = self.is_labels or self.is_colour or self.data.dtype == bool
-        return None if is_plain or self.coverage is None or self.coverage.all() else ~self.coverage
+    def missing_mark(self) -> float | None:
+        """What a volume's file holds where nothing was measured; `None` if it needs no mark.
 
-    def with_missing_marked(self) -> tuple["Image", str]:
-        """The image with NaN in its `gaps`, as a volume's file holds it, and the stamp to go with that.
-
-        ITK reads NaN as 0, which in a CT is water. So a CT gets a value just below its lowest, which the stamp names.
+        Labels and colours are simply 0 there. ITK reads NaN as 0, which in a CT is water, so a CT gets a value just
+        below its lowest.
         """
-        if (gaps := self.gaps) is None:
-            return self, self.stamp
-        mark = math.floor(min(float(np.nanmin(self.data)), AIR_HU)) - 1 if self.units == "HU" else math.nan
-        data = self.data.astype(np.promote_types(self.data.dtype, np.int16 if mark > -(2**15) else np.float32))
-        data[gaps] = mark
-        return replace(self, data=data), self.stamp + f";missing {mark}" * (self.units == "HU")
+        if self.is_labels or self.is_colour or self.data.dtype == bool or self.coverage is None or self.coverage.all():
+            return None
+        return math.floor(min(float(np.nanmin(self.data)), AIR_HU)) - 1 if self.units == "HU" else math.nan
+
+    def stamp_with(self, mark: float | None) -> str:
+        """The `stamp` of a file that has this `missing_mark`."""
+        return self.stamp if mark is None or math.isnan(mark) else f"{self.stamp};missing {mark}"
 
     def to_nibabel(self) -> "nibabel.Nifti1Image":
         """A copy of a volume as nibabel holds one. Colour takes NIfTI's RGB type."""
@@ -238,9 +235,11 @@ class Image:
         """A copy of the data in a type that both libraries have, and its stamp."""
         if self.is_colour and self.data.dtype.kind == "f":
             return np.rint(255 * self.data.clip(0, 1)).astype(np.uint8), self.stamp
-        marked, stamp = self.with_missing_marked()
-        code = marked.data.dtype.str[1:]
-        return marked.data.astype({"b1": "u1", "f2": "f4"}.get(code, code)), stamp
+        mark = self.missing_mark
+        data = self.data.astype(storable_type(self.data.dtype, mark))
+        if mark is not None and self.coverage is not None:
+            data[~self.coverage] = mark
+        return data, self.stamp_with(mark)
 
     def __repr__(self) -> str:
         spacing = " x ".join(f"{step:.3g}" for step in self.spacing) + " mm" if self.is_volume else ""
@@ -252,6 +251,13 @@ class Image:
         from medmeld.core.thumbnail import thumbnail_png
 
         return thumbnail_png(self)
+
+
+def storable_type(dtype: np.dtype, mark: float | None = None) -> np.dtype:
+    """The nearest little-endian type that every format has, and that can hold a `missing_mark`."""
+    if mark is not None:
+        dtype = np.promote_types(dtype, np.int16 if mark > -(2**15) else np.float32)
+    return np.dtype("<" + {"b1": "u1", "f2": "f4", "f16": "f8"}.get(dtype.str[1:], dtype.str[1:]))
 
 
 def from_array(source: object) -> Image:

@@ -141,8 +141,10 @@ def _write_result(contents: Contents, fusion: Fusion, files: ResultFiles, drafts
         save(fusion.image, drafts[files.fused])
     if files.record not in drafts:
         return
+    from medmeld.io.volumes.nifti import write_nifti
+
     record, alignment = make_record(contents), contents.layers[fusion.above].alignment
-    save(alignment.image, drafts[files.registered])
+    write_nifti(alignment.image, drafts[files.registered], rounded=True)
     alignment.save_transform(drafts[files.transform])
     state_ends(drafts[files.transform], record)
     write_record(record, drafts[files.record])

@@ -19,7 +19,7 @@ from medmeld.io.dicom.objects import MAKER, Title, can_refer_to, code, decimals,
 from medmeld.io.files import quiet, reading
 from medmeld.io.meaning import DOSE
 from medmeld.io.volumes.regrid import orthogonal
-from medmeld.io.volumes.voxels import in_file_order, storable
+from medmeld.io.volumes.writing import Voxels, in_file_order
 from medmeld.system.progress import track
 
 _NAME = re.compile(r"(IM\d{5}|SEG|RTSTRUCT|REG)\.dcm")
@@ -62,8 +62,10 @@ def write_dicom(
     in_own_class &= modalities.has_own_class(image)
     stored = modalities.as_stored(image) if in_own_class else image
     # These two name classes of their own, which a secondary capture is not. The stamp still says what it is.
-    data, modality = storable(stored), "OT" if image.modality in (DOSE, LABELS) else valid("Modality", image.modality)
-    gaps = image.gaps
+    modality = "OT" if image.modality in (DOSE, LABELS) else valid("Modality", image.modality)
+    data = Voxels.of(stored).data
+    data = data.view(np.uint8) if data.dtype == bool else data
+    gaps = None if image.missing_mark is None or image.coverage is None else ~image.coverage
     dtype, slope, intercept = _storage(
         data, has_own_class=in_own_class, is_padded=gaps is not None, background=image.background
     )

@@ -12,7 +12,8 @@ from medmeld.io import limits
 from medmeld.io.files import File, open_binary
 from medmeld.io.scan import Scan
 from medmeld.io.volumes.text_headers import data_file, header_lines, numbers, spelled, voxel_opener
-from medmeld.io.volumes.voxels import Layout, storable, volume_scan, write_voxels
+from medmeld.io.volumes.voxels import Layout, volume_scan
+from medmeld.io.volumes.writing import Voxels, write_voxels
 
 _TYPES = {
     "MET_CHAR": "i1",
@@ -87,12 +88,11 @@ def _affine(fields: dict[str, str], axes: int) -> np.ndarray:
 
 
 def write_metaimage(image: Image, path: Path) -> None:
-    image, stamp = image.with_missing_marked()
-    data, affine = storable(image), LPS_RAS @ image.voxel_to_world
+    voxels, affine = Voxels.of(image), LPS_RAS @ image.voxel_to_world
     fields = {
         "ObjectType": "Image",
         "NDims": 3,
-        "Comment": stamp,
+        "Comment": voxels.stamp,
         "BinaryData": True,
         "BinaryDataByteOrderMSB": False,
         "CompressedData": False,
@@ -101,7 +101,7 @@ def write_metaimage(image: Image, path: Path) -> None:
         "ElementSpacing": spelled(np.array(image.spacing)),
         "DimSize": " ".join(map(str, image.shape)),
         "ElementNumberOfChannels": 3 if image.is_colour else 1,
-        "ElementType": next(name for name, code in _TYPES.items() if code == data.dtype.str[1:]),
+        "ElementType": next(name for name, code in _TYPES.items() if code == voxels.dtype.str[1:]),
         "ElementDataFile": "LOCAL",
     }
-    write_voxels(path, data, plain="".join(f"{key} = {value}\n" for key, value in fields.items()).encode())
+    write_voxels(path, voxels, plain="".join(f"{key} = {value}\n" for key, value in fields.items()).encode())

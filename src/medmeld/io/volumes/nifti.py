@@ -19,7 +19,8 @@ from medmeld.io.scan import Scan
 from medmeld.io.volumes.regrid import is_orthogonal
 from medmeld.io.volumes.sidecar import stem_of
 from medmeld.io.volumes.template import Space, space_of
-from medmeld.io.volumes.voxels import Layout, storable, volume_scan, write_voxels
+from medmeld.io.volumes.voxels import Layout, volume_scan
+from medmeld.io.volumes.writing import Voxels, write_voxels
 from medmeld.space.transforms import as_transform
 
 # By the low bits of xyzt_units: metres and micrometres.
@@ -128,12 +129,11 @@ def _affines(header: Any) -> tuple[np.ndarray, Any]:
     return affine, qform if (np.abs(qform - affine) @ [*header["dim"][1:4], 1]).max() > _SAME_FORM_MM else None
 
 
-def write_nifti(image: Image, path: Path) -> None:
-    image, stamp = image.with_missing_marked()
-    data = storable(image)
+def write_nifti(image: Image, path: Path, *, rounded: bool = False) -> None:
+    voxels = Voxels.of(image, rounded=rounded)
     header = (Nifti1Header if max(image.shape) < 2**15 else Nifti2Header)(endianness="<")
     header.set_data_shape(image.shape)
-    header.set_data_dtype("RGB" if image.is_colour else data.dtype)
+    header.set_data_dtype("RGB" if image.is_colour else voxels.dtype)
     header.set_xyzt_units("mm")
     affine, (name, to_itk) = image.voxel_to_world, space_of(image)
     # With both forms of the scan whose grid it has, a result lies on that scan in every viewer.
@@ -142,9 +142,9 @@ def write_nifti(image: Image, path: Path) -> None:
     # A qform cannot hold shear, and must not claim to.
     header.set_qform(qform, qform_name if is_orthogonal(qform) else "unknown")
     header.set_data_offset(header.single_vox_offset)
-    header["descrip"] = stamp
+    header["descrip"] = voxels.stamp
     start = header.binaryblock.ljust(header.single_vox_offset, b"\0")
     if path.suffix.lower() == ".gz":
-        write_voxels(path, data, packed=start)
+        write_voxels(path, voxels, packed=start)
     else:
-        write_voxels(path, data, plain=start)
+        write_voxels(path, voxels, plain=start)

@@ -15,7 +15,8 @@ from medmeld.core.image import Image
 from medmeld.io.files import File, open_binary
 from medmeld.io.scan import Scan
 from medmeld.io.volumes.text_headers import data_file, header_lines, numbers, spelled, voxel_opener
-from medmeld.io.volumes.voxels import Layout, storable, volume_scan, write_voxels
+from medmeld.io.volumes.voxels import Layout, volume_scan
+from medmeld.io.volumes.writing import Voxels, write_voxels
 
 _SIGNATURE = b"NRRD"
 # Every spelling that the format allows. The first is written.
@@ -112,15 +113,17 @@ def _affine(fields: dict[str, str], directions: list[str], has_components: bool)
 
 def write_nrrd(image: Image, path: Path, layers: Sequence[np.ndarray] = (), pairs: Mapping[str, object] = {}) -> None:
     """Write a volume, or several `layers` on its grid, with `pairs` of keys and values in the header."""
-    image, stamp = image.with_missing_marked()
-    data = np.stack([layer.T for layer in layers], axis=-1).swapaxes(0, 2) if len(layers) > 1 else storable(image)
+    voxels = Voxels.of(image)
+    if len(layers) > 1:
+        data = np.stack([layer.T for layer in layers], axis=-1).swapaxes(0, 2)
+        voxels = Voxels(data, data.dtype, voxels.stamp)
     *directions, origin = (f"({spelled(column, ',')})" for column in (LPS_RAS @ image.voxel_to_world)[:3].T)
-    axes = [(str(size), "none", "RGB-color" if image.is_colour else "list") for size in data.shape[3:]]
+    axes = [(str(size), "none", "RGB-color" if image.is_colour else "list") for size in voxels.data.shape[3:]]
     axes += [(str(size), direction, "domain") for size, direction in zip(image.shape, directions, strict=True)]
     sizes, vectors, kinds = (" ".join(column) for column in zip(*axes, strict=True))
     fields = {
-        "content": stamp,
-        "type": _TYPES[data.dtype.str[1:]][0],
+        "content": voxels.stamp,
+        "type": _TYPES[voxels.dtype.str[1:]][0],
         "dimension": len(axes),
         "space": "left-posterior-superior",
         "sizes": sizes,
@@ -131,4 +134,4 @@ def write_nrrd(image: Image, path: Path, layers: Sequence[np.ndarray] = (), pair
         "space origin": origin,
     }
     lines = [f"{key}: {value}" for key, value in fields.items()] + [f"{key}:={value}" for key, value in pairs.items()]
-    write_voxels(path, data, plain="\n".join(["NRRD0004", *lines, "", ""]).encode(), packed=b"")
+    write_voxels(path, voxels, plain="\n".join(["NRRD0004", *lines, "", ""]).encode(), packed=b"")

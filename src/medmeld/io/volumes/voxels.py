@@ -1,23 +1,20 @@
 """A header followed by voxels, which is what NIfTI, NRRD, MetaImage and MGH all are."""
 
 import math
-import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from isal import isal_zlib
 
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import Geometry
 from medmeld.core.image import LABELS, Image, Inference
 from medmeld.io import limits
-from medmeld.io.colour import as_levels, over_black, without_idle_colour
+from medmeld.io.colour import over_black, without_idle_colour
 from medmeld.io.files import PIECE_BYTES, File, on_disk, read_exactly
 from medmeld.io.meaning import (
     Meaning,
@@ -35,16 +32,10 @@ from medmeld.io.volumes.regrid import is_orthogonal, orthogonal, orthogonal_grid
 from medmeld.io.volumes.sidecar import Sidecar
 from medmeld.io.volumes.template import SCANNER, Space, space_attributes
 from medmeld.space.labels import looks_like_labels, whole_numbers
-from medmeld.space.layout import turned_quickly
-from medmeld.system.progress import track
-from medmeld.system.threads import thread_count, thread_map
 
-_VOXELS_PER_SLAB = 2**22  # a thread's share of compressing
 _MOST_ANISOTROPY = 1e6  # a voxel's longest extent over its shortest, beyond which float32 loses one
 _MOST_ROUNDING_STEPS = 0.6  # half a step, and the rounding of the slope itself
 _LARGEST_ROUNDING_STEP = 0.25  # with a larger one, most values are that near a whole number
-# Deflate, with no name and no time, so that the same image always gives the same bytes.
-_GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,55 +191,3 @@ def _were_labels(values: np.ndarray, step: float) -> bool:
     parts = values[len(values) // 2], values
     is_near = (np.abs(part - np.rint(part)).max() < _MOST_ROUNDING_STEPS * step for part in parts)
     return step < _LARGEST_ROUNDING_STEP and all(is_near) and looks_like_labels(np.rint(values[..., 0].T))
-
-
-def storable(image: Image) -> np.ndarray:
-    """A volume's data in a little-endian type that every format has."""
-    if image.is_colour:
-        return as_levels(image, np.uint8)
-    code = image.data.dtype.str[1:]
-    return image.data.astype("<" + {"b1": "u1", "f2": "f4", "f16": "f8"}.get(code, code), copy=False)
-
-
-def in_file_order(data: np.ndarray) -> np.ndarray:
-    """A contiguous `(k, j, i)` copy, or a view if `data` already lies so. Colour stays last."""
-    turned = turned_quickly(data.swapaxes(0, 2))
-    if turned.flags.c_contiguous:
-        return turned
-    ordered = np.empty(turned.shape, data.dtype)
-    # One plane at a time stays in the cache, and one channel at a time avoids NumPy's slow runs of three.
-    axis = 1 if abs(data.strides[2]) < abs(data.strides[1]) else 0
-    for index in range(turned.shape[axis]):
-        target, source = (np.atleast_3d(array.swapaxes(0, axis)[index]) for array in (ordered, turned))
-        source = source.copy(order="K") if axis else source
-        for channel in range(source.shape[2]):
-            target[..., channel] = source[..., channel]
-    return ordered
-
-
-def write_voxels(path: Path, data: np.ndarray, *, plain: bytes = b"", packed: bytes | None = None) -> None:
-    """Write `plain` and then the voxels. With `packed`, it and the voxels form one gzip stream."""
-    step = max(1, _VOXELS_PER_SLAB // (data.shape[0] * data.shape[1]))
-    starts = range(0, data.shape[2], step)
-    rounds = [starts[first : first + thread_count()] for first in range(0, len(starts), thread_count())]
-
-    def prepare(start: int) -> tuple[memoryview, memoryview | bytes]:
-        slab = in_file_order(data[:, :, start : start + step]).reshape(-1).view(np.uint8).data
-        return slab, slab if packed is None else _deflate(slab)
-
-    with path.open("wb") as stream:
-        stream.write(plain if packed is None else plain + _GZIP_HEADER + _deflate(packed))
-        checksum = isal_zlib.crc32(packed or b"")
-        for batch in track(rounds, "Writing" if len(rounds) > 4 else "", len(rounds)):
-            for slab, stored in thread_map(prepare, batch):
-                checksum = isal_zlib.crc32(slab, checksum)
-                stream.write(stored)
-        if packed is not None:
-            stream.write(_deflate(b"", isal_zlib.Z_FINISH))
-            stream.write(struct.pack("<II", checksum, (len(packed) + data.nbytes) % 2**32))
-
-
-def _deflate(piece: bytes | memoryview, flush: int = isal_zlib.Z_FULL_FLUSH) -> bytes:
-    """Pieces that end in a full flush can be compressed apart and still join into one stream."""
-    compressor = isal_zlib.compressobj(1, wbits=-isal_zlib.MAX_WBITS)
-    return compressor.compress(piece) + compressor.flush(flush)
