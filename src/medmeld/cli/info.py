@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from medmeld.cli.console import result, result_json, result_table
 
 if TYPE_CHECKING:
-    from medmeld.io.scan import Scan
+    from medmeld.io.scan import FoundScan
 
 FORMAT_VERSION = 1
 
@@ -22,7 +22,7 @@ def info(path: Path, /, *, json: bool = False) -> None:
     from medmeld.io.discovery import find_scans
     from medmeld.io.files import UnreadableError
     from medmeld.io.frames import examined
-    from medmeld.io.scan import Rank, Scan, foremost
+    from medmeld.io.scan import FoundScan, Rank, foremost
     from medmeld.regions.reading import holds_regions
 
     path = path.expanduser()
@@ -35,7 +35,7 @@ def info(path: Path, /, *, json: bool = False) -> None:
         try:
             found += find_scans(archive)
         except UnreadableError as error:
-            found.append(Scan(files=(archive,), label=archive.name, rank=Rank.ACCESSORY, problem=error.cause))
+            found.append(FoundScan(files=(archive,), label=archive.name, rank=Rank.ACCESSORY, problem=error.cause))
     scans = [scan for scan in found if scan.rank != Rank.REGIONS]
     # The scan that fuse would take is read in full, which shows damage that its header does not.
     rows = [_describe(examined(scan) if scan is default else scan, path, scan is default) for scan in scans]
@@ -49,7 +49,7 @@ def info(path: Path, /, *, json: bool = False) -> None:
         raise MedmeldError(f"No scan in {path} can be read as it is.")
 
 
-def _describe(scan: "Scan", path: Path, is_default: bool) -> dict[str, Any]:
+def _describe(scan: "FoundScan", path: Path, is_default: bool) -> dict[str, Any]:
     return {
         "series": scan.label,
         "path": scan.place_in(path),
@@ -67,7 +67,7 @@ def _describe(scan: "Scan", path: Path, is_default: bool) -> dict[str, Any]:
     }
 
 
-def _describe_regions(scan: "Scan", path: Path) -> dict[str, Any]:
+def _describe_regions(scan: "FoundScan", path: Path) -> dict[str, Any]:
     from medmeld.io.files import UnreadableError
     from medmeld.regions.reading import read_regions
 

@@ -90,7 +90,6 @@ def survey(case: Case, *, with_report: bool) -> tuple[str, int]:
 
 
 def compare_case(case: Case, names: dict[str, str], draft: Path, fingerprint: str) -> Receipt:
-    from medmeld.core.thumbnail import thumbnail_png
     from medmeld.study.compare import ComparisonOutputs, run_comparison
     from medmeld.study.record import describe_alignment
 
@@ -98,7 +97,7 @@ def compare_case(case: Case, names: dict[str, str], draft: Path, fingerprint: st
     outputs = ComparisonOutputs(paths["changes"], paths.get("report"), paths["difference"])
     with warnings.catch_warnings(record=True, action="default") as raised:
         _, rows = run_comparison(case.anatomical, case.other, case.visits or VisitOptions(), outputs)
-    paths["preview"].write_bytes(thumbnail_png(rows.difference))
+    paths["preview"].write_bytes(rows.difference._repr_png_())
     before, after = rows.layers
     record: dict[str, Any] = {
         "method": rows.part,

@@ -9,7 +9,7 @@ import numpy as np
 from medmeld.core.body import find_body
 from medmeld.core.choices import ComparedPart
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import Image
+from medmeld.core.image import MODALITY_NAMES, Image
 from medmeld.io.uptake import LEAN_MASS, dosing_of, uptake_seconds
 from medmeld.layers.layer import AddedScan
 from medmeld.measuring.spots import tissue_level
@@ -68,7 +68,7 @@ def part_compared(before: AddedScan, after: AddedScan, reference: AddedScan, par
     if all(half_lives) and abs(half_lives[0] / half_lives[1] - 1) > _HALF_LIFE_TOLERANCE:
         unlike = [f"a half-life of {seconds / 60:.0f} minutes" for seconds in half_lives]
         raise MedmeldError(f"{both} are of different tracers, with {' and '.join(unlike)}. Give two scans of one.")
-    for describe in (_tracer, _nuclide, lambda image: {"PT": "PET", "NM": "SPECT"}.get(image.modality, "")):
+    for describe in (_tracer, _nuclide, lambda image: MODALITY_NAMES.get(image.modality, "")):
         first, second = map(describe, images)
         if first and second and first != second:
             raise MedmeldError(f"{both} are of different tracers: {first} and {second}. Give two scans of one.")

@@ -16,15 +16,21 @@ if TYPE_CHECKING:
     import nibabel
     import SimpleITK
 
+DOSE, LABELS = "RTDOSE", "SEG"
+# DICOM's code for each kind of scan, and what people call it.
+MODALITY_NAMES = {"CT": "CT", "MR": "MRI", "PT": "PET", "NM": "SPECT", DOSE: "dose"}
 FUNCTIONAL_MODALITIES = ("PT", "NM")
-LABELS = "SEG"
 SUVR = "SUVR"  # the units of a scan over the mean of a reference region
 AIR_HU = -1000.0
 STAMP_VERSION = 1
 _LEAST_PICTURE_SIDE = 32
 # By these, the images of ITK, ANTs, TorchIO, MONAI and xarray state a geometry that their array alone would lose.
 _GEOMETRY_NAMES = "affine", "spacing", "GetSpacing", "coords"
-_MODALITY_CODES = {"PET": "PT", "SPECT": "NM", "MRI": "MR"}
+
+
+def modality_called(word: str) -> str:
+    """The code of the modality that has this code or name, in any letter case; empty if there is none."""
+    return next((code for code, name in MODALITY_NAMES.items() if word.strip().upper() in (code, name.upper())), "")
 
 
 class Framed(Protocol):
@@ -103,7 +109,7 @@ class Image:
 
     def __post_init__(self) -> None:
         code = str(self.modality or "").upper()
-        object.__setattr__(self, "modality", _MODALITY_CODES.get(code, code))
+        object.__setattr__(self, "modality", modality_called(code) or code)
         object.__setattr__(self, "data", _as_array(self.data))
         if self.data.dtype.kind not in "buif" or self.data.size == 0:
             raise MedmeldError(f"An image needs real numbers, but got {self.data.dtype} of shape {self.data.shape}.")
@@ -250,7 +256,8 @@ class Image:
     def _repr_png_(self) -> bytes:
         from medmeld.core.thumbnail import thumbnail_png
 
-        return thumbnail_png(self)
+        grid = self.geometry if self.is_volume else None
+        return thumbnail_png(self.data, grid, self.units, is_uptake=self.is_functional, is_inverted=self.inverted)
 
 
 def storable_type(dtype: np.dtype, mark: float | None = None) -> np.dtype:

@@ -7,66 +7,64 @@ import numpy as np
 import PIL.Image
 from PIL import ImageDraw, ImageFont, ImageOps
 
-from medmeld.core.image import Image
+from medmeld.core.geometry import Geometry
 from medmeld.core.views import View, views_of
 
 _ROOM, _MARGIN = (780, 300), 8  # in pixels
 _TEXT_SIZE, _CAPTION_HEIGHT, _LETTER_COLOUR = 13, 22, "#6cc7ff"
 _MOST_ELONGATION = 2.5  # a thinner view is given a wider frame, so that its letters fit
 _SAMPLES_PER_AXIS = 96
-_BRIGHTEST_PERCENTILE, _SOFT_TISSUE_HU = 99.5, (-160, 240)
+_BRIGHTEST_PERCENTILE, _SOFT_TISSUE_HU = 99.5, (-160.0, 240.0)
 
 
-def thumbnail_png(image: Image) -> bytes:
-    """A picture as itself; or three upright views of a volume, through its hottest uptake or else its centre."""
-    steps = -(-np.array(image.shape) // _SAMPLES_PER_AXIS)
-    sample = np.nan_to_num(image.data[*(slice(None, None, step) for step in steps)].astype(float), posinf=0, neginf=0)
-    shown = _range(image, sample)
-    if not image.is_volume:
-        sheet = PIL.Image.fromarray(_painted(image, image.data, shown))
-        sheet.thumbnail((_ROOM[0], _ROOM[0]))
-    elif image.is_functional and not image.is_colour:
-        sheet = _three_views(image, np.unravel_index(sample.argmax(), sample.shape) * steps, shown)
+def thumbnail_png(data: np.ndarray, grid: Geometry | None, units: str, *, is_uptake: bool, is_inverted: bool) -> bytes:
+    """A picture, which has no `grid`, as itself; or three views of a volume, through its hottest uptake or centre."""
+    shape = np.array(grid.shape if grid else data.shape[:2])
+    is_colour, steps = data.ndim > len(shape), -(-shape // _SAMPLES_PER_AXIS)
+    sample = np.nan_to_num(data[*(slice(None, None, step) for step in steps)].astype(float), posinf=0, neginf=0)
+    if is_colour or (data.dtype == np.uint8 and not grid):
+        shown = 0.0, 255.0 if data.dtype == np.uint8 else max(1, sample.max())
     else:
-        sheet = _three_views(image, np.array(image.shape) // 2, shown)
+        shown = _SOFT_TISSUE_HU if units == "HU" else _range(sample)
+
+    def painted(plane: np.ndarray) -> np.ndarray:
+        levels = np.nan_to_num(np.interp(plane, shown, (0, 255))).round().astype(np.uint8)
+        if is_colour:
+            return levels
+        if is_uptake:
+            return cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1]
+        return np.dstack([255 - levels if is_inverted else levels] * 3)
+
+    if grid:
+        voxel = np.unravel_index(sample.argmax(), sample.shape) * steps if is_uptake and not is_colour else shape // 2
+        planes = [painted(np.moveaxis(data, axis, 0)[index]) for axis, index in enumerate(voxel)]
+        low, high = (f"{float(f'{end:.3g}'):g}" for end in shown)
+        sheet = _three_views(planes, grid, "" if is_colour else f"Shown from {low} to {high} {units}")
+    else:
+        sheet = PIL.Image.fromarray(painted(data))
+        sheet.thumbnail((_ROOM[0], _ROOM[0]))
     sheet.save(file := io.BytesIO(), "PNG")
     return file.getvalue()
 
 
-def _range(image: Image, sample: np.ndarray) -> tuple[float, float]:
-    if image.is_colour or (image.data.dtype == np.uint8 and not image.is_volume):
-        return 0, 255 if image.data.dtype == np.uint8 else max(1, sample.max())
-    if image.units == "HU":
-        return _SOFT_TISSUE_HU
-    # What is above the mean is the body, so the air around it does not count.
-    low, body = sample.min(), sample[sample > sample.mean()]
-    return low, np.percentile(body, _BRIGHTEST_PERCENTILE) if body.size else low + 1
+def _range(sample: np.ndarray) -> tuple[float, float]:
+    """The air, which is below the mean, does not count towards the brightest value."""
+    low, bright = sample.min(), sample[sample > sample.mean()]
+    return low, np.percentile(bright, _BRIGHTEST_PERCENTILE) if bright.size else low + 1
 
 
-def _painted(image: Image, plane: np.ndarray, shown: tuple[float, float]) -> np.ndarray:
-    levels = np.nan_to_num(np.interp(plane, shown, (0, 255))).round().astype(np.uint8)
-    if image.is_colour:
-        return levels
-    if image.is_functional:
-        return cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1]
-    return np.dstack([255 - levels if image.inverted else levels] * 3)
-
-
-def _three_views(image: Image, voxel: np.ndarray, shown: tuple[float, float]) -> PIL.Image.Image:
-    views = views_of(image.geometry, is_volume=True)
-    extents = np.array([view.extent(image.shape) for view in views])
+def _three_views(planes: list[np.ndarray], grid: Geometry, caption: str) -> PIL.Image.Image:
+    """`planes` has a painted one across each axis."""
+    views = views_of(grid, is_volume=True)
+    extents = np.array([view.extent(grid.shape) for view in views])
     extents = np.maximum(extents, extents.max() / _MOST_ELONGATION)
     scale = min(_ROOM[0] / extents[:, 0].sum(), _ROOM[1] / extents[:, 1].max())
     height, tiles = round(scale * extents[:, 1].max()), []
     for view, (width, _) in zip(views, extents, strict=True):
-        plane = _painted(image, np.moveaxis(image.data, view.axis, 0)[voxel[view.axis]], shown)
-        tile = _tile(plane, view, scale, (round(scale * width), height))
+        tile = _tile(planes[view.axis], view, scale, (round(scale * width), height))
         tiles.append(np.asarray(ImageOps.expand(tile, _MARGIN)))
     sheet = PIL.Image.fromarray(np.pad(np.hstack(tiles), ((0, _CAPTION_HEIGHT), (0, 0), (0, 0))))
-    if not image.is_colour:
-        low, high = (f"{float(f'{end:.3g}'):g}" for end in shown)
-        caption = f"Shown from {low} to {high} {image.units}"
-        _write(sheet, sheet.width / 2, sheet.height - _CAPTION_HEIGHT / 2, caption, "white")
+    _write(sheet, sheet.width / 2, sheet.height - _CAPTION_HEIGHT / 2, caption, "white")
     return sheet
 
 

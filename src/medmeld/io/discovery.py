@@ -7,7 +7,7 @@ from pathlib import Path
 
 from medmeld.core.errors import MedmeldError
 from medmeld.io.files import File, UnreadableError, files_below, members_of, on_disk, open_binary, quiet, reading
-from medmeld.io.scan import Rank, Scan, choose_scan, labelled_apart
+from medmeld.io.scan import FoundScan, Rank, choose_scan, labelled_apart
 
 # DICOM is first because its preamble may hold a TIFF header, and last because it may have no preamble.
 _SIGNATURES = [
@@ -30,7 +30,7 @@ _ENDINGS |= dict.fromkeys((".mgz", ".mgh", ".mgh.gz"), "mgh")
 _READABLE = "medmeld reads DICOM (a folder, a zip or a file), NIfTI, NRRD, MetaImage, MGZ, PNG, TIFF and JPEG."
 
 
-def find_scans(path: str | Path, *, in_every_zip: bool = False) -> list[Scan]:
+def find_scans(path: str | Path, *, in_every_zip: bool = False) -> list[FoundScan]:
     """Every scan in a file, a folder, a zip archive or the folder of a DICOMDIR, from headers alone.
 
     A folder's zip archives are searched if it holds no other scan, or `in_every_zip`.
@@ -55,7 +55,7 @@ def find_scans(path: str | Path, *, in_every_zip: bool = False) -> list[Scan]:
         return _scans_among(files_below(path.parent) if is_directory(path) else [path])
 
 
-def find_scan(path: str | Path, series: str | int | None = None) -> Scan:
+def find_scan(path: str | Path, series: str | int | None = None) -> FoundScan:
     """The scan that `load` would read."""
     scans = find_scans(path)
     with reading(Path(path)):
@@ -70,12 +70,12 @@ def kind_of(file: File) -> str:
     return next((kind for kind, signature in _SIGNATURES if signature.match(start)), "") or next(by_name, "")
 
 
-def _reader(kind: str) -> Callable[[File], Scan]:
+def _reader(kind: str) -> Callable[[File], FoundScan]:
     module = _PICTURE_MODULES.get(kind, f"volumes.{kind}")
     return getattr(import_module(f"medmeld.io.{module}"), f"{kind}_scan")
 
 
-def _scans_among(files: list[File], in_every_zip: bool = False) -> list[Scan]:
+def _scans_among(files: list[File], in_every_zip: bool = False) -> list[FoundScan]:
     kinds, unread = _by_kind(files), []
     # Office documents are zip archives too.
     archives = [file for file in kinds.get("zip", ()) if isinstance(file, Path) and file.suffix.lower() == ".zip"]
@@ -85,7 +85,7 @@ def _scans_among(files: list[File], in_every_zip: bool = False) -> list[Scan]:
                 for kind, members in _by_kind(members_of(archive)).items():
                     kinds[kind] = [*kinds.get(kind, ()), *members]
         except UnreadableError as error:
-            unread.append(Scan(files=(archive,), label=archive.name, rank=Rank.ACCESSORY, problem=error.brief))
+            unread.append(FoundScan(files=(archive,), label=archive.name, rank=Rank.ACCESSORY, problem=error.brief))
     scans = []
     if "dicom" in kinds:
         from medmeld.io.dicom.series import dicom_scans
@@ -109,7 +109,7 @@ def _by_kind(files: list[File]) -> dict[str, list[File]]:
     return kinds
 
 
-def _file_scans(files: dict[str, list[File]], kinds: tuple[str, ...], rank: Rank) -> list[Scan]:
+def _file_scans(files: dict[str, list[File]], kinds: tuple[str, ...], rank: Rank) -> list[FoundScan]:
     scans = []
     for kind in kinds:
         for file in files.get(kind, ()):
@@ -117,5 +117,5 @@ def _file_scans(files: dict[str, list[File]], kinds: tuple[str, ...], rank: Rank
                 with reading(file):
                     scans.append(_reader(kind)(file))
             except UnreadableError as error:
-                scans.append(Scan(files=on_disk([file]), label=file.name, rank=rank, problem=error.brief))
+                scans.append(FoundScan(files=on_disk([file]), label=file.name, rank=rank, problem=error.brief))
     return scans

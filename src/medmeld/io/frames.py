@@ -11,9 +11,8 @@ from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.io.files import UnreadableError, quiet, reading
-from medmeld.io.meaning import as_modality, modality_code
-from medmeld.io.missing import without_non_finite
-from medmeld.io.scan import Scan
+from medmeld.io.meaning import as_modality, modality_code, without_non_finite
+from medmeld.io.scan import FoundScan
 from medmeld.io.uptake import as_asked
 
 Frame = int | str | range | None
@@ -29,7 +28,7 @@ class Frames:
         poses: For each, the matrix to it from where the patient lay for longest, or `None`; empty until they are found.
     """
 
-    scan: Scan
+    scan: FoundScan
     path: Path
     chosen: range
     modality: str = ""
@@ -53,7 +52,7 @@ class Frames:
 
 
 def choose_frames(
-    scan: Scan,
+    scan: FoundScan,
     path: Path,
     frame: Frame,
     *,
@@ -73,7 +72,7 @@ def choose_frames(
         return Frames(scan, path, _chosen(frame, len(scan.durations)), code, dosing, lean_mass)
 
 
-def examined(scan: Scan) -> Scan:
+def examined(scan: FoundScan) -> FoundScan:
     """`scan` with what only its voxels can tell: damage, values that are not finite, or that it is a CT."""
     if scan.problem or scan.gap_problem:
         return scan

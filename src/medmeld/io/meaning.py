@@ -1,4 +1,4 @@
-"""What the values mean, for formats that have no place to say so."""
+"""What a scan's values mean where its format has no place to say so, and which of them were not measured."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -7,13 +7,9 @@ from typing import Any
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import AIR_HU, STAMP_VERSION, Image, Inference
+from medmeld.core.image import AIR_HU, STAMP_VERSION, Image, Inference, modality_called
 from medmeld.io.volumes.sidecar import Sidecar, stem_of
 from medmeld.space.labels import looks_like_labels
-
-MODALITY_NAMES = {"ct": "CT", "mr": "MR", "mri": "MR", "pt": "PT", "pet": "PT", "nm": "NM", "spect": "NM"}
-DOSE = "RTDOSE"
-MODALITY_NAMES |= {"dose": DOSE, "rtdose": DOSE}
 
 _STAMP = re.compile(r"medmeld (\d+);([ -:<-~]*);([ -:<-~]*);(inverted)?(?:;missing (-?\d+))?")
 _TRACERS = (
@@ -87,7 +83,7 @@ def _inferred(image: Image, inference: Inference, **changes: Any) -> Image:
 
 def modality_code(name: str) -> str:
     """The DICOM code for a modality as a user types it."""
-    if not (code := MODALITY_NAMES.get(str(name).strip().lower())):
+    if not (code := modality_called(str(name))):
         raise MedmeldError(f"No modality is called {name!r}. Use CT, MR, PET, SPECT or dose.")
     return code
 
@@ -102,7 +98,7 @@ def read_stamp(text: str) -> Meaning | None:
 def meaning_of(name: str, sidecar: Sidecar) -> Meaning:
     """The meaning that a file's sidecar gives, or else its name."""
     units = sidecar.units
-    stated = MODALITY_NAMES.get(sidecar.text("Modality").lower(), "PT" if sidecar.is_pet else "")
+    stated = modality_called(sidecar.text("Modality")) or ("PT" if sidecar.is_pet else "")
     if stated:
         return Meaning(stated, units)
     words = _words(name)
@@ -225,3 +221,28 @@ def _words(name: str) -> list[str]:
     stem = re.sub(r"(?<=[a-z]{3})(?=PET|SPECT)|(?<=PET)(?=[a-z]{3})", "_", stem).lower()
     words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z]{2})2(?=[a-z]{2}|t[12])", "_to_", stem))
     return next((words[:at] for at, word in enumerate(words) if at and word in ("to", "on", "in", "onto")), words)
+
+
+def with_missing(image: Image, covered: np.ndarray, kind: str) -> Image:
+    """`image`, whose voxels outside `covered` were a `kind` of missing value and already hold its background."""
+    note = f"{covered.size - np.count_nonzero(covered):,} voxels are {kind}, and count as not measured."
+    coverage = covered if image.coverage is None else covered & image.coverage
+    return replace(image, coverage=coverage, notes=(*image.notes, note))
+
+
+def without_non_finite(image: Image) -> Image:
+    """Changes the data in place."""
+    data = image.data
+    if data.dtype.kind != "f" or np.isfinite([data.min(), data.max()]).all():
+        return image
+    covered = np.isfinite(data)
+    data[~covered] = image.background
+    return with_missing(image, covered.all(axis=-1) if image.is_colour else covered, "not finite")
+
+
+def without_padding(image: Image, value: int | None) -> Image:
+    """Changes the data in place."""
+    if value is None or (covered := image.data != value).all():
+        return image
+    image.data[~covered] = image.background
+    return with_missing(image, covered, "padding")

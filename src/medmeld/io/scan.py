@@ -11,10 +11,9 @@ from typing import Any
 
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import Image
+from medmeld.core.image import Image, modality_called
 from medmeld.io import limits
 from medmeld.io.files import File
-from medmeld.io.meaning import MODALITY_NAMES
 
 _HOW_TO_CHOOSE = (
     "Choose one by its number, description or UID with --series, --like-series, --anatomical-series or --other-series "
@@ -35,7 +34,7 @@ class Rank(IntEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scan:
+class FoundScan:
     """One scan that `find_scans` found.
 
     Attributes:
@@ -70,7 +69,7 @@ class Scan:
     notes: tuple[str, ...] = ()
     problem: str = ""
     read: Callable[[Sequence[int]], Iterator[Image]] = field(default=lambda frames: iter(()), repr=False)
-    with_dosing: Callable[[Dosing], "Scan"] | None = field(default=None, repr=False)
+    with_dosing: Callable[[Dosing], "FoundScan"] | None = field(default=None, repr=False)
     file: File | None = None
 
     def __post_init__(self) -> None:
@@ -107,7 +106,7 @@ class Scan:
         return " x ".join(map(str, self.shape))
 
 
-def labelled_apart(scans: Sequence[Scan]) -> list[Scan]:
+def labelled_apart(scans: Sequence[FoundScan]) -> list[FoundScan]:
     """Scans that share a label become 4.1, 4.2 and so on."""
     totals, seen = Counter(scan.label for scan in scans), Counter[str]()
     labelled = []
@@ -117,7 +116,7 @@ def labelled_apart(scans: Sequence[Scan]) -> list[Scan]:
     return labelled
 
 
-def choose_scan(scans: Sequence[Scan], series: str | int | None) -> Scan:
+def choose_scan(scans: Sequence[FoundScan], series: str | int | None) -> FoundScan:
     """The one scan that is asked for or, if none is, the one that is plainly meant."""
     matches = scans if series is None else _matching(scans, str(series).strip().casefold())
     if not matches:
@@ -129,26 +128,26 @@ def choose_scan(scans: Sequence[Scan], series: str | int | None) -> Scan:
     return candidates[0]
 
 
-def foremost(scans: Sequence[Scan]) -> list[Scan]:
+def foremost(scans: Sequence[FoundScan]) -> list[FoundScan]:
     """The scans of the first rank present."""
     best = min(scan.rank for scan in scans)
     return [scan for scan in scans if scan.rank == best]
 
 
-def _matching(scans: Sequence[Scan], wanted: str) -> list[Scan]:
+def _matching(scans: Sequence[FoundScan], wanted: str) -> list[FoundScan]:
     is_number = wanted.replace(".", "").isdecimal()
-    tests: list[Callable[[Scan], bool]] = [
+    tests: list[Callable[[FoundScan], bool]] = [
         lambda scan: wanted in (scan.label.casefold(), scan.uid),
         lambda scan: is_number and wanted.lstrip("0") in (scan.label, scan.label.partition(".")[0]),
         lambda scan: wanted == scan.description.casefold(),
-        lambda scan: MODALITY_NAMES.get(wanted) == scan.modality,
+        lambda scan: bool(scan.modality) and modality_called(wanted) == scan.modality,
         # A series number that is not there must not find "CT 3.0 mm".
         lambda scan: not is_number and wanted in scan.description.casefold(),
     ]
     return next((found for test in tests if (found := list(filter(test, scans)))), [])
 
 
-def _listing(scans: Sequence[Scan]) -> str:
+def _listing(scans: Sequence[FoundScan]) -> str:
     lines = ["  ".join(filter(None, (s.label, s.modality, s.size, s.description))) for s in scans[:_MOST_LISTED]]
     if len(scans) > _MOST_LISTED:
         lines.append(f"and {len(scans) - _MOST_LISTED} more, which medmeld info lists")

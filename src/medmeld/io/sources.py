@@ -11,7 +11,7 @@ from medmeld.core.image import Image, from_array
 from medmeld.io.discovery import find_scans
 from medmeld.io.files import quiet, reading
 from medmeld.io.frames import choose_frames
-from medmeld.io.scan import Scan, choose_scan
+from medmeld.io.scan import FoundScan, choose_scan
 
 if TYPE_CHECKING:
     import SimpleITK
@@ -45,7 +45,7 @@ def name_of(source: ImageSource) -> Path:
     return Path(f"the {_library(source) or 'given'} image")
 
 
-def scans_in(source: ImageSource) -> list[Scan]:
+def scans_in(source: ImageSource) -> list[FoundScan]:
     """Every scan at a path, or the one that nibabel or SimpleITK holds."""
     if isinstance(source, Image) or is_bare(source):
         raise MedmeldError("Only a path, a nibabel image or a SimpleITK image can be loaded.")

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from medmeld.core.choices import RegistrationMode
 from medmeld.core.errors import MedmeldError, RegistrationError
-from medmeld.core.image import Image, may_share_frame, share_frame
-from medmeld.io.meaning import DOSE
+from medmeld.core.image import DOSE, Image, may_share_frame, share_frame
 from medmeld.layers.layer import AddedScan, Layer
 from medmeld.layers.loading import is_own_ct
 from medmeld.registration.alignment import Alignment

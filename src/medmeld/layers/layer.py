@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from medmeld.core.choices import RegistrationMode
-from medmeld.core.image import Image
+from medmeld.core.image import MODALITY_NAMES, Image
 from medmeld.display.windows import WindowChoice
 from medmeld.io.frames import Frames
-from medmeld.io.meaning import DOSE
 from medmeld.io.transforms import TransformSource
 from medmeld.registration.alignment import Alignment
 from medmeld.registration.steering import Part, Start, names_file
@@ -24,7 +23,7 @@ from medmeld.system.outputs import beside
 ANATOMICAL, OTHER, VIA = "anatomical", "other", "via"
 BEFORE, AFTER = "before", "after"
 
-_KINDS = {"CT": "ct", "MR": "mri", "PT": "pet", "NM": "spect", DOSE: "dose"}
+
 _WEIGHTING = re.compile(r"(?<![a-z0-9])(flair|stir|dwi|adc|t1|t2|pd)(?![0-9])")
 _NUMBERED_KIND = re.compile(r"(ct|mri|pet|spect|dose|scan|flair|stir|dwi|adc|t1|t2|pd)(?:-(\d+))?")
 
@@ -99,7 +98,7 @@ class Layer(AddedScan):
 
 def kind_of(modality: str, description: str = "") -> str:
     """A layer's usual name, such as `pet` or `t1`. It is one of a few fixed words, so it can identify nobody."""
-    kind, words = _KINDS.get(modality, "scan"), _WEIGHTING.findall(description.lower())
+    kind, words = MODALITY_NAMES.get(modality, "scan").lower(), _WEIGHTING.findall(description.lower())
     # A FLAIR is also called a T2.
     return min(words, key=lambda word: word in ("t1", "t2")) if words and kind in ("mri", "scan") else kind
 

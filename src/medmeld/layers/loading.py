@@ -12,7 +12,7 @@ from medmeld.core.image import FUNCTIONAL_MODALITIES, Image
 from medmeld.io.files import reading
 from medmeld.io.frames import Frame, Frames, choose_frames
 from medmeld.io.meaning import as_modality, modality_code
-from medmeld.io.scan import Scan, choose_scan, foremost
+from medmeld.io.scan import FoundScan, choose_scan, foremost
 from medmeld.io.sources import ScanSource, as_image, is_bare, name_of, scans_in
 from medmeld.layers.layer import AddedScan
 from medmeld.registration.resample import resample
@@ -111,20 +111,20 @@ def find_frames(
     return choose_frames(scan, name, **chosen), choose_frames(ct, name, None) if ct else None
 
 
-def find_via(source: ScanSource, carried: Image | Scan, *, fill_gaps: bool = False) -> Frames:
+def find_via(source: ScanSource, carried: Image | FoundScan, *, fill_gaps: bool = False) -> Frames:
     """The scan at `source` that is to carry another: its own CT, if there are several."""
     scans, name = scans_in(source), name_of(source)
     with reading(name):
         return choose_frames(_own_ct(carried, scans) or choose_scan(scans, None), name, None, fill_gaps=fill_gaps)
 
 
-def is_own_ct(ct: Image | Scan, tracer: Image | Scan) -> bool:
+def is_own_ct(ct: Image | FoundScan, tracer: Image | FoundScan) -> bool:
     """Whether a CT was taken with a PET or SPECT, as their frame of reference shows."""
     is_one_frame = bool(tracer.frame_of_reference) and ct.frame_of_reference == tracer.frame_of_reference
     return is_one_frame and ct.modality == "CT" and tracer.modality in FUNCTIONAL_MODALITIES
 
 
-def _own_ct(tracer: Image | Scan, scans: Sequence[Scan]) -> Scan | None:
+def _own_ct(tracer: Image | FoundScan, scans: Sequence[FoundScan]) -> FoundScan | None:
     """The longest of its CTs that can be read."""
     own = [
         scan

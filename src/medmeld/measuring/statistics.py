@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import Image
-from medmeld.io.meaning import DOSE
+from medmeld.core.image import DOSE, Image
 from medmeld.measuring.peak import sphere_means, sphere_weights
 from medmeld.regions.patch import Patch
 

@@ -7,7 +7,7 @@ from itertools import accumulate, zip_longest
 import numpy as np
 
 from medmeld.core.image import Image
-from medmeld.io.scan import Scan
+from medmeld.io.scan import FoundScan
 from medmeld.measuring.statistics import (
     PLACE_KEYS,
     VALUE_KEYS,
@@ -49,7 +49,7 @@ def are_outside(rows: Sequence[Row]) -> bool:
     return {row["coverage"] for row in rows} - {None} == {0}
 
 
-def as_curves(tables: Sequence[list[Row]], scan: Scan) -> list[Row]:
+def as_curves(tables: Sequence[list[Row]], scan: FoundScan) -> list[Row]:
     """Each region's time points in turn. Frames whose starts are not stated are taken to follow each other."""
     is_timed = bool(scan.starts) or set(scan.durations) != {1}
     starts = scan.starts or accumulate(scan.durations[:-1], initial=0.0)

@@ -17,7 +17,7 @@ from medmeld.io.sources import ScanSource, as_image
 from medmeld.parcellation.bending import Template, bend
 from medmeld.parcellation.redrawing import KNOWN_LABELS, TISSUES
 from medmeld.regions import freesurfer
-from medmeld.regions.layering import label_layers
+from medmeld.regions.patch import label_layers
 from medmeld.regions.reading import RegionSource, as_regions
 from medmeld.space.resampler import resample_onto
 from medmeld.tissue.morphology import close

@@ -28,9 +28,8 @@ from medmeld.io.dicom.objects import (
     write_object,
 )
 from medmeld.io.files import quiet
-from medmeld.regions.layering import label_layers
 from medmeld.regions.outlines import keyholed_outlines
-from medmeld.regions.patch import Patch
+from medmeld.regions.patch import Patch, label_layers
 from medmeld.regions.region import Provenance, Region, Regions
 
 # The class that planning systems expect in a reference to a study: the retired Detached Study Management.

@@ -11,7 +11,7 @@ from medmeld.core.errors import MedmeldError
 from medmeld.core.image import LABELS, Image
 from medmeld.io import limits
 from medmeld.io.files import File
-from medmeld.io.scan import Scan
+from medmeld.io.scan import FoundScan
 from medmeld.io.volumes.nrrd import key_values
 from medmeld.io.volumes.sidecar import companions
 from medmeld.regions import freesurfer
@@ -36,7 +36,7 @@ def from_labels(labels: Image, names: Mapping[int, str] | None = None) -> Region
     return Regions(tuple(regions), labels.header, grid=labels.geometry)
 
 
-def read_labels(scan: Scan) -> Regions:
+def read_labels(scan: FoundScan) -> Regions:
     """The regions of a volume's file. Each of its frames is a layer, in which regions may overlap the others'."""
     frames = scan.read(range(len(scan.durations)))
     first = next(frames)

@@ -102,6 +102,22 @@ def rasterise(shapes: Sequence[Shape | None], to_voxels: Transform, grid: Geomet
     return thread_map(patch, shapes)
 
 
+def label_layers(
+    patches: Sequence[Patch], labels: Sequence[int], shape: tuple[int, ...]
+) -> tuple[list[np.ndarray], list[int]]:
+    """Volumes in which each region has its label, and the volume that each region is in."""
+    layers: list[np.ndarray] = []
+    # A signed type that holds the opposite of the highest label, less one, also holds that label.
+    places, dtype = [], np.min_scalar_type(max(labels) if min(labels) > 0 else min(min(labels), -max(labels) - 1))
+    for label, patch in zip(labels, patches, strict=True):
+        place = next((at for at, layer in enumerate(layers) if not patch.values(layer).any()), len(layers))
+        if place == len(layers):
+            layers.append(np.zeros(shape, dtype, order="F"))
+        patch.fill(layers[place], label)
+        places.append(place)
+    return layers, places
+
+
 def _scattered(labels: Mask, to_voxels: Transform, grid: Geometry) -> Callable[[int], Patch]:
     """What gives the patch of each value in the mask's array."""
 

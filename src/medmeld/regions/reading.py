@@ -8,7 +8,7 @@ from medmeld.core.errors import MedmeldError
 from medmeld.core.image import LABELS
 from medmeld.io.discovery import find_scans
 from medmeld.io.files import on_disk, quiet, reading
-from medmeld.io.scan import Rank, Scan
+from medmeld.io.scan import FoundScan, Rank
 from medmeld.io.sources import ScanSource, as_image, is_bare
 from medmeld.regions.labels import from_labels, has_names, name_tables, read_labels
 from medmeld.regions.region import Regions
@@ -36,7 +36,7 @@ def as_regions(source: RegionSource) -> Regions:
     return load_regions(source) if isinstance(source, str | Path) else from_labels(as_image(source))
 
 
-def find_regions(path: str | Path) -> Scan:
+def find_regions(path: str | Path) -> FoundScan:
     """The one set of regions at a path, from headers alone."""
     scans = find_scans(path)
     with reading(Path(path)):
@@ -45,7 +45,7 @@ def find_regions(path: str | Path) -> Scan:
         )
 
 
-def is_named(scan: Scan) -> bool:
+def is_named(scan: FoundScan) -> bool:
     """Whether it holds regions with names, which would be lost if it were read as a scan."""
     if scan.rank != Rank.VOLUME_FILE or scan.problem or not scan.file:
         return scan.rank == Rank.REGIONS
@@ -53,7 +53,7 @@ def is_named(scan: Scan) -> bool:
         return has_names(scan.file)
 
 
-def holds_regions(scan: Scan, *, is_alone: bool) -> bool:
+def holds_regions(scan: FoundScan, *, is_alone: bool) -> bool:
     """Whether `info` lists regions for it. Only a file that is given by itself is read to see if it is a mask."""
     try:
         if is_named(scan) or scan.modality == LABELS:
@@ -67,12 +67,12 @@ def holds_regions(scan: Scan, *, is_alone: bool) -> bool:
     return bool(data.any() and not data.all()) and looks_like_labels(data)
 
 
-def files_of(scan: Scan) -> tuple[Path, ...]:
+def files_of(scan: FoundScan) -> tuple[Path, ...]:
     """Every file on disk that decides what `read_regions` gives."""
     return (*scan.files, *on_disk(name_tables(scan.file) if scan.file and scan.rank != Rank.REGIONS else []))
 
 
-def read_regions(scan: Scan) -> Regions:
+def read_regions(scan: FoundScan) -> Regions:
     with reading(scan.file or scan.files[0]), quiet:
         if scan.file and scan.modality == "RTSTRUCT":
             from medmeld.regions.rtstruct import read_rtstruct
@@ -90,14 +90,14 @@ def read_regions(scan: Scan) -> Regions:
         return regions
 
 
-def without_twins(scans: list[Scan]) -> list[Scan]:
+def without_twins(scans: list[FoundScan]) -> list[FoundScan]:
     """medmeld writes the same regions as a SEG and as an RTSTRUCT."""
     is_own = all(scan.description.startswith("medmeld ") for scan in scans)
     is_pair = sorted(scan.modality for scan in scans) == ["RTSTRUCT", "SEG"]
     return [scan for scan in scans if scan.modality == "SEG"] if is_own and is_pair else scans
 
 
-def _only(scans: Sequence[Scan], path: Path) -> Scan:
+def _only(scans: Sequence[FoundScan], path: Path) -> FoundScan:
     if len(scans) > 1:
         names = ", ".join(scan.place_in(path) if scan.file else f"series {scan.label}" for scan in scans[:10])
         raise MedmeldError(f"It holds {len(scans)} things that may be the regions ({names}). Give the one file.")

@@ -9,8 +9,7 @@ import numpy as np
 from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import LPS_RAS
 from medmeld.io import limits
-from medmeld.io.dicom.attributes import study_attributes
-from medmeld.io.dicom.header import Header, read_instance
+from medmeld.io.dicom.header import Header, read_instance, study_attributes
 from medmeld.io.files import File
 from medmeld.regions import tracing
 from medmeld.regions.region import Colour, Provenance, Region, Regions

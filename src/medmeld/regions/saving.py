@@ -9,8 +9,7 @@ from medmeld.io.save import check_format, save
 from medmeld.io.sources import ScanSource, as_image
 from medmeld.io.volumes.nrrd import write_nrrd
 from medmeld.io.volumes.template import in_space_of
-from medmeld.regions.layering import label_layers
-from medmeld.regions.patch import Patch
+from medmeld.regions.patch import Patch, label_layers
 from medmeld.regions.reading import RegionSource, as_regions
 from medmeld.regions.region import Regions, placed_on
 from medmeld.space.labels import warn_of_lost

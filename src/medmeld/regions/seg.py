@@ -9,9 +9,8 @@ import numpy as np
 from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import LPS_RAS, apply_matrix
 from medmeld.io import limits
-from medmeld.io.dicom.attributes import study_attributes
 from medmeld.io.dicom.geometry import slice_axes
-from medmeld.io.dicom.header import Header, Instance, read_instance
+from medmeld.io.dicom.header import Header, Instance, read_instance, study_attributes
 from medmeld.io.dicom.pixels import read_frames, require_decodable
 from medmeld.io.dicom.planes import Plane, planes_of
 from medmeld.io.dicom.stacks import are_parallel

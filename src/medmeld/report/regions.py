@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from medmeld.core.geometry import Geometry
-from medmeld.io.meaning import DOSE
+from medmeld.core.image import DOSE
 from medmeld.layers.layer import Layer
 from medmeld.measuring.findings import Findings
 from medmeld.measuring.statistics import PLACE_KEYS, Row

@@ -7,9 +7,9 @@ import numpy as np
 
 from medmeld.core.body import find_body
 from medmeld.core.geometry import Geometry
+from medmeld.core.image import DOSE
 from medmeld.core.views import View, views_of
 from medmeld.display.pair import Pair, Source
-from medmeld.io.meaning import DOSE
 from medmeld.report import windowing
 from medmeld.report.atlas import atlas_entries
 from medmeld.report.contents import Fusion

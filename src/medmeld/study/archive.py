@@ -5,7 +5,7 @@ import zlib
 from dataclasses import replace
 from pathlib import Path
 
-from medmeld.core.image import Image
+from medmeld.core.image import MODALITY_NAMES, Image
 from medmeld.io.dicom.export import write_dicom
 from medmeld.io.dicom.header import STUDY_KEYWORDS
 from medmeld.io.dicom.objects import Title, new_uid
@@ -16,7 +16,6 @@ from medmeld.study.record import Record
 
 # A run's series count up from a multiple of ten in this range, which is above the numbers that scanners give.
 _FIRST_NUMBER, _NUMBERS = 100_000, 90_000
-_MODALITY_NAMES = {"PT": "PET", "NM": "SPECT", "MR": "MRI", "": "scan"}
 
 
 def write_dicom_result(
@@ -26,7 +25,7 @@ def write_dicom_result(
     other, method, fused = contents.layers[made.above], made.method, made.image
     # Runs that differ in anything get different numbers, and the same run always the same.
     number = _FIRST_NUMBER + 10 * (zlib.crc32(json.dumps(record, sort_keys=True).encode()) % _NUMBERS)
-    kind = _MODALITY_NAMES.get(other.image.modality, other.image.modality)
+    kind = MODALITY_NAMES.get(other.image.modality, other.image.modality or "scan")
     study = _study(contents.reference.image, other.image)
     reference = replace(contents.reference.image, header=study)
     title = Title(number, f"{method}: {kind} fused")

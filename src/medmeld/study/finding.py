@@ -10,7 +10,7 @@ from pathlib import Path
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import is_same_patient
 from medmeld.io.discovery import find_scans
-from medmeld.io.scan import Rank, Scan
+from medmeld.io.scan import FoundScan, Rank
 from medmeld.layers.layer import kind_of
 from medmeld.regions.reading import is_named, without_twins
 from medmeld.study.reopening import is_result
@@ -33,7 +33,7 @@ class Found:
         problem: Why it is left out.
     """
 
-    scan: Scan
+    scan: FoundScan
     given: Path
     owner: str = ""
     problem: str = ""

@@ -10,7 +10,7 @@ from medmeld.io.discovery import find_scans
 from medmeld.io.files import reading
 from medmeld.io.frames import choose_frames
 from medmeld.io.save import check_format, save
-from medmeld.io.scan import Scan, choose_scan
+from medmeld.io.scan import FoundScan, choose_scan
 from medmeld.layers.loading import load, one_image
 from medmeld.regions.reading import files_of, is_named, read_regions, without_twins
 from medmeld.regions.region import require_patient
@@ -49,7 +49,7 @@ class Regridding:
         self._write_image(moving, reference, None if self.interpolation == "auto" else is_labels)
         return [self.output], is_labels
 
-    def _write_regions(self, found: Scan, reference: Image) -> list[Path]:
+    def _write_regions(self, found: FoundScan, reference: Image) -> list[Path]:
         regions, paths = read_regions(found), list(region_files(self.output))
         if not self.allow_different_patients:
             require_patient(regions, reference)

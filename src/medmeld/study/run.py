@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from medmeld.core.errors import MedmeldError
-from medmeld.io.scan import Scan
+from medmeld.io.scan import FoundScan
 from medmeld.layers.layer import ANATOMICAL, OTHER, VIA
 from medmeld.layers.loading import find_frames, find_via, is_own_ct, read_scan
 from medmeld.measuring.quantities import Quantities
@@ -52,7 +52,7 @@ def study_of(anatomical: Path, other: Path, options: InputOptions) -> Study:
     return _with_regions(study, options)
 
 
-def find_layers(anatomical: Path, other: Path, options: InputOptions) -> dict[str, Scan]:
+def find_layers(anatomical: Path, other: Path, options: InputOptions) -> dict[str, FoundScan]:
     """The scans that `study_of` would read, from their headers alone."""
     first, _ = find_frames(anatomical, is_anatomy=True, **options.anatomical_reading)
     second, ct = find_frames(other, **options.other_reading)

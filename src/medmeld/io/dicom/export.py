@@ -12,12 +12,11 @@ from pydicom.filewriter import write_data_element, write_file_meta_info
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import LPS_RAS, Geometry
-from medmeld.core.image import LABELS, Image, SourceSeries
+from medmeld.core.image import DOSE, LABELS, Image, SourceSeries
 from medmeld.io.dicom import modalities
 from medmeld.io.dicom.header import read_instance
 from medmeld.io.dicom.objects import MAKER, Title, can_refer_to, code, decimals, item, new_series, valid, write_object
 from medmeld.io.files import quiet, reading
-from medmeld.io.meaning import DOSE
 from medmeld.io.volumes.regrid import orthogonal
 from medmeld.io.volumes.writing import Voxels, in_file_order
 from medmeld.system.progress import track

@@ -199,6 +199,21 @@ def _parse_numbers(value: bytes, vr: str, is_little_endian: bool) -> tuple[float
     return numbers
 
 
+def study_attributes(header: Header) -> dict[str, str]:
+    """The attributes of patient and study, with dates and times spelled as the standard has them."""
+    study = {}
+    for keyword in STUDY_KEYWORDS:
+        if keyword.endswith("Date"):
+            day = header.day(keyword)
+            study[keyword] = day.isoformat().replace("-", "") if day else ""
+        elif keyword.endswith("Time"):
+            padded = re.sub(r"^\d:", r"0\g<0>", header.text(keyword))
+            study[keyword] = "" if header.time(keyword) is None else padded.replace(":", "").replace(",", ".")
+        else:
+            study[keyword] = header.text(keyword)
+    return {keyword: value for keyword, value in study.items() if value}
+
+
 @dataclass(frozen=True, eq=False)
 class Instance:
     """One DICOM file. `pixels` is the tag, offset and length of its pixel data, if it has any."""

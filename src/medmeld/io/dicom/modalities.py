@@ -8,8 +8,8 @@ from pydicom import Dataset, uid
 
 from medmeld.core.dosing import UNDATED, is_dated
 from medmeld.core.image import Image
-from medmeld.io.dicom.attributes import TRACER_CODES
 from medmeld.io.dicom.objects import code, decimals, fill, item, valid
+from medmeld.io.dicom.suv import TRACER_CODES
 from medmeld.io.uptake import LEAN_MASS, Timing, bq_per_ml, dosing_of, timing_of, uptake_seconds
 
 OWN_CLASSES = {

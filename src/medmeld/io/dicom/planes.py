@@ -9,10 +9,10 @@ import pydicom
 
 from medmeld.core.dosing import UNDATED, nearest_at
 from medmeld.core.errors import MedmeldError
+from medmeld.core.image import DOSE
 from medmeld.io import limits
 from medmeld.io.dicom.header import Header, Instance
 from medmeld.io.files import open_binary
-from medmeld.io.meaning import DOSE
 
 Vector = tuple[float, ...]
 

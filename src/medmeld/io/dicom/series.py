@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,27 +13,28 @@ from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image, SourceSeries
 from medmeld.io.colour import without_idle_colour
-from medmeld.io.dicom.attributes import acquisition_attributes, study_attributes
 from medmeld.io.dicom.geometry import Stacking, assemble, fit_stacking, own_grids
-from medmeld.io.dicom.header import Header, Instance, read_instance
+from medmeld.io.dicom.header import Header, Instance, read_instance, study_attributes
 from medmeld.io.dicom.pixels import is_colour, require_decodable
 from medmeld.io.dicom.planes import Plane, is_dose, planes_of
 from medmeld.io.dicom.stacks import contrast_of, grouped, split_stacks, time_frames
+from medmeld.io.dicom.suv import TRACER_CODES, with_tracer
 from medmeld.io.dicom.values import read_values, scaling_of
 from medmeld.io.files import File, UnreadableError, on_disk, reading
-from medmeld.io.meaning import read_stamp
-from medmeld.io.missing import with_missing
-from medmeld.io.scan import Rank, Scan
+from medmeld.io.meaning import read_stamp, with_missing
+from medmeld.io.scan import FoundScan, Rank
 from medmeld.system.progress import track
 
 _LOCALIZER = re.compile(r"locali[sz]er|scout|survey|topogram|surview|3.?pl(ane)?.?loc", re.IGNORECASE)
 # The other kinds of dose are of one beam, session or source.
 _WHOLE_DOSES = ("", "PLAN", "MULTI_PLAN", "PLAN_OVERVIEW", "RECORD")
 _REGIONS = ("RTSTRUCT", "SEG")
+_TERMS = "PatientPosition", "CorrectedImage", "ScanningSequence", "SequenceVariant", "AcquisitionContrast"
+_NUMBERS = "RepetitionTime", "EchoTime", "InversionTime", "KVP"
 _SAME_PLACE_MM = 0.25  # for one slice at two times: above any rounding, and below any voxel
 
 
-def dicom_scans(files: Sequence[File]) -> list[Scan]:
+def dicom_scans(files: Sequence[File]) -> list[FoundScan]:
     """The scans in these files, by series number. One that cannot be read has a `problem`."""
     instances: list[Instance] = []
     # By folder: a file too damaged to name its series may be the end of any series beside it.
@@ -84,10 +86,10 @@ def _series_among(instances: list[Instance]) -> list[list[Instance]]:
     return [[instance for part in parts for instance in part] for parts in grouped(by_uid, whole)]
 
 
-def _series_scans(instances: list[Instance], damage: str) -> list[Scan]:
+def _series_scans(instances: list[Instance], damage: str) -> list[FoundScan]:
     header = instances[0].header
     number = header.hint("SeriesNumber")
-    outline = Scan(
+    outline = FoundScan(
         files=on_disk(instance.file for instance in instances),
         label=f"{number:.0f}",
         rank=_rank(header, Rank.SERIES),
@@ -156,7 +158,7 @@ def _why_no_volume(planes: list[Plane]) -> str:
     return f"Its {len(planes)} images {cause}, so they form no volume. Give the original series, or one file."
 
 
-def _named_apart(scan: Scan, plane: Plane) -> Scan:
+def _named_apart(scan: FoundScan, plane: Plane) -> FoundScan:
     kind, echo_time, window = contrast_of(plane)
     normal = np.cross(plane.orientation[:3], plane.orientation[3:])
     view = ("sagittal", "coronal", "axial")[int(np.abs(normal).argmax())]
@@ -168,7 +170,7 @@ def _has_depth(stack: list[Plane]) -> bool:
     return any(plane.position != stack[0].position for plane in stack)
 
 
-def _scan(outline: Scan, stack: list[Plane], flat_images: int) -> Scan:
+def _scan(outline: FoundScan, stack: list[Plane], flat_images: int) -> FoundScan:
     """`flat_images` counts the series' images that are in no volume."""
     rank = Rank.SERIES if _has_depth(stack) else Rank.SINGLE_IMAGE
     notes: tuple[str, ...] = ()
@@ -187,7 +189,9 @@ def _scan(outline: Scan, stack: list[Plane], flat_images: int) -> Scan:
         return replace(outline, problem=error.cause)
 
 
-def _readable_scan(outline: Scan, stack: list[Plane], notes: tuple[str, ...], typed: Dosing = Dosing()) -> Scan:
+def _readable_scan(
+    outline: FoundScan, stack: list[Plane], notes: tuple[str, ...], typed: Dosing = Dosing()
+) -> FoundScan:
     with_dosing = partial(_readable_scan, outline, stack, notes)
     first = stack[0]
     frames, repeated = time_frames(stack) if first.is_placed else ([stack], 0)
@@ -196,7 +200,7 @@ def _readable_scan(outline: Scan, stack: list[Plane], notes: tuple[str, ...], ty
         raise MedmeldError("Its frames lie in different places. Export each as a series of its own.")
     scaling = scaling_of(stack, typed)
     meaning = scaling.meaning
-    study = {**study_attributes(first.header), **acquisition_attributes(first.header), **scaling.attributes}
+    study = {**study_attributes(first.header), **_acquisition_attributes(first.header), **scaling.attributes}
     if not first.is_located:
         study.pop("FrameOfReferenceUID", None)
     notes += (*meaning.notes, *(stacking.notes if stacking else ()))
@@ -262,3 +266,13 @@ def _source(slices: list[Plane], stacking: Stacking) -> SourceSeries:
         None if len(set(images)) < len(images) else stacking.geometry,
         own_grids(slices, stacking),
     )
+
+
+def _acquisition_attributes(header: Header) -> dict[str, Any]:
+    """What a planning system asks of a scan: how the patient lay, the sequence, the corrections and the tracer."""
+    tracer = with_tracer(header)
+    attributes: dict[str, Any] = {keyword: tuple(header.codes(keyword)) for keyword in _TERMS}
+    attributes |= {keyword: header.hint(keyword) for keyword in _NUMBERS}
+    attributes["Radiopharmaceutical"] = tracer.text("Radiopharmaceutical")
+    attributes |= {keyword: tracer.coded(keyword) for keyword in TRACER_CODES}
+    return {keyword: value for keyword, value in attributes.items() if value}

@@ -12,6 +12,8 @@ from medmeld.io.dicom.planes import Plane, series_start
 from medmeld.io.meaning import read_stamp
 from medmeld.io.uptake import SUV_KINDS, Conversion, Timing, bq_per_ml, from_activity, unit_name
 
+TRACER_CODES = "RadionuclideCodeSequence", "RadiopharmaceuticalCodeSequence"
+
 # A dose in Bq is at least this, and one in MBq never is.
 _LEAST_BECQUERELS = 2e4
 _HEAVIEST_KG, _TALLEST_M = 1000, 3  # more is in grams, or in centimetres

@@ -12,14 +12,14 @@ from medmeld.core.image import Image
 from medmeld.io import limits
 from medmeld.io.colour import as_levels, over_black, without_idle_colour
 from medmeld.io.files import File, on_disk, open_binary
-from medmeld.io.scan import Rank, Scan
+from medmeld.io.scan import FoundScan, Rank
 
 ORIENTATION_TAG = 274
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF")
 _PNG_DEPTH_BYTE = 24
 
 
-def picture_scan(file: File) -> Scan:
+def picture_scan(file: File) -> FoundScan:
     try:
         with open_binary(file) as stream, PIL.Image.open(stream, formats=_FORMATS) as picture:
             # A camera's JPEG may carry a preview as its second frame.
@@ -38,7 +38,7 @@ def picture_scan(file: File) -> Scan:
             pixels = _pixels(picture, file)
             yield as_seen(pixels, picture.getexif().get(ORIENTATION_TAG, 1))
 
-    return Scan(files=on_disk([file]), label=file.name, rank=Rank.ACCESSORY, shape=shape, read=read)
+    return FoundScan(files=on_disk([file]), label=file.name, rank=Rank.ACCESSORY, shape=shape, read=read)
 
 
 def as_seen(pixels: np.ndarray, orientation: int) -> Image:

@@ -13,12 +13,12 @@ from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.io.files import File, on_disk, open_binary
 from medmeld.io.pictures.pillow import ORIENTATION_TAG, as_seen
-from medmeld.io.scan import Rank, Scan
+from medmeld.io.scan import FoundScan, Rank
 
 _KIND = tifffile.PHOTOMETRIC
 
 
-def tiff_scan(file: File) -> Scan:
+def tiff_scan(file: File) -> FoundScan:
     """The pages of a TIFF have no place in the world, so they count as frames and not as slices."""
     with open_binary(file) as stream, tifffile.TiffFile(stream) as tiff:
         pages = _full_pages(tiff)
@@ -32,7 +32,7 @@ def tiff_scan(file: File) -> Scan:
             pages = _full_pages(tiff)
             yield from (_read_page(pages[frame]) for frame in frames)
 
-    return Scan(
+    return FoundScan(
         files=on_disk([file]),
         label=file.name,
         rank=Rank.ACCESSORY,

@@ -10,7 +10,7 @@ from medmeld.core.geometry import LPS_RAS
 from medmeld.core.image import Image
 from medmeld.io import limits
 from medmeld.io.files import File, open_binary
-from medmeld.io.scan import Scan
+from medmeld.io.scan import FoundScan
 from medmeld.io.volumes.text_headers import data_file, header_lines, numbers, spelled, voxel_opener
 from medmeld.io.volumes.voxels import Layout, volume_scan
 from medmeld.io.volumes.writing import Voxels, write_voxels
@@ -36,7 +36,7 @@ _MATRIX_KEYS = "transformmatrix", "rotation", "orientation"
 _BYTE_ORDER_KEYS = "binarydatabyteordermsb", "elementbyteordermsb"
 
 
-def metaimage_scan(file: File) -> Scan:
+def metaimage_scan(file: File) -> FoundScan:
     fields: dict[str, str] = {}
     with open_binary(file) as stream:
         for line in header_lines(stream):

@@ -8,14 +8,14 @@ from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader
 
 from medmeld.core.errors import MedmeldError
 from medmeld.io.files import File
-from medmeld.io.scan import Scan
+from medmeld.io.scan import FoundScan
 from medmeld.io.volumes.nifti import unpacked
 from medmeld.io.volumes.voxels import Layout, volume_scan
 
 _HAS_ORIENTATION = slice(28, 30)  # the bytes of goodRASFlag. Where it is 0, nibabel makes up an orientation.
 
 
-def mgh_scan(file: File) -> Scan:
+def mgh_scan(file: File) -> FoundScan:
     with unpacked(file) as stream:
         start = stream.read(DATA_OFFSET)
     # FreeSurfer now keeps a file's intent in the upper bytes of the version, which nibabel's check refuses.

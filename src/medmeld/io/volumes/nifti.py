@@ -15,7 +15,7 @@ from nibabel.spatialimages import HeaderDataError
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.io.files import GZIP_SIGNATURE, File, beside, open_binary
-from medmeld.io.scan import Scan
+from medmeld.io.scan import FoundScan
 from medmeld.io.volumes.regrid import is_orthogonal
 from medmeld.io.volumes.sidecar import stem_of
 from medmeld.io.volumes.template import Space, space_of
@@ -33,7 +33,7 @@ _SAME_FORM_MM = 0.5  # at the far corner; a qform's float32 quaternion is this c
 _CONFLICT = "Its qform and sform disagree. The sform is used; some viewers use the other."
 
 
-def nifti_scan(file: File) -> Scan:
+def nifti_scan(file: File) -> FoundScan:
     header = read_header(file)
     is_pair = header["magic"] == header.pair_magic
     source = _image_of_pair(file) if is_pair else file

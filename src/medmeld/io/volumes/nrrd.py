@@ -13,7 +13,7 @@ from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import LPS_RAS
 from medmeld.core.image import Image
 from medmeld.io.files import File, open_binary
-from medmeld.io.scan import Scan
+from medmeld.io.scan import FoundScan
 from medmeld.io.volumes.text_headers import data_file, header_lines, numbers, spelled, voxel_opener
 from medmeld.io.volumes.voxels import Layout, volume_scan
 from medmeld.io.volumes.writing import Voxels, write_voxels
@@ -50,7 +50,7 @@ def _entries(stream: BinaryIO, separator: str) -> dict[str, str]:
     return {key: value.strip() for key, is_entry, value in parts if is_entry}
 
 
-def nrrd_scan(file: File) -> Scan:
+def nrrd_scan(file: File) -> FoundScan:
     with open_binary(file) as stream:
         fields = {key.lower().replace(" ", ""): value for key, value in _entries(stream, ": ").items()}
         start = stream.tell()

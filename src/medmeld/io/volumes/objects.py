@@ -11,12 +11,12 @@ from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import LPS_RAS
 from medmeld.core.image import Image
 from medmeld.io.meaning import Meaning, read_stamp
-from medmeld.io.scan import Rank, Scan
+from medmeld.io.scan import FoundScan, Rank
 from medmeld.io.volumes.nifti import nifti_layout
 from medmeld.io.volumes.voxels import Layout, volume_scan
 
 
-def nibabel_scan(image: Any) -> Scan:
+def nibabel_scan(image: Any) -> FoundScan:
     """The name and the sidecar of the file that it was loaded from still say what it is."""
     is_analyze = isinstance(image, nibabel.AnalyzeImage) and not isinstance(image, nibabel.Nifti1Pair)
     if getattr(image, "affine", None) is None or is_analyze:
@@ -31,7 +31,7 @@ def nibabel_scan(image: Any) -> Scan:
     return volume_scan(file if file.is_file() else None, layout)
 
 
-def sitk_scan(image: Any) -> Scan:
+def sitk_scan(image: Any) -> FoundScan:
     import SimpleITK
 
     data, axes = SimpleITK.GetArrayFromImage(image), image.GetDimension()
@@ -45,7 +45,9 @@ def sitk_scan(image: Any) -> Scan:
     if axes == 2 and np.array_equal(in_lps, np.eye(4)):
         meaning = read_stamp(comment) or Meaning()
         picture = Image(data, None, meaning.modality, meaning.units, inverted=meaning.inverted)
-        return Scan(files=(), label="", rank=Rank.SINGLE_IMAGE, shape=picture.shape, read=lambda _: iter([picture]))
+        return FoundScan(
+            files=(), label="", rank=Rank.SINGLE_IMAGE, shape=picture.shape, read=lambda _: iter([picture])
+        )
     layout = Layout(
         open_voxels=lambda: io.BytesIO(data.data),
         shape=sizes[:3],

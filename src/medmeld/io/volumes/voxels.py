@@ -24,9 +24,9 @@ from medmeld.io.meaning import (
     read_stamp,
     with_hounsfield,
     with_uptake,
+    without_padding,
 )
-from medmeld.io.missing import without_padding
-from medmeld.io.scan import Rank, Scan
+from medmeld.io.scan import FoundScan, Rank
 from medmeld.io.uptake import Conversion, body_attributes, bq_per_ml
 from medmeld.io.volumes.regrid import is_orthogonal, orthogonal, orthogonal_grid
 from medmeld.io.volumes.sidecar import Sidecar
@@ -64,7 +64,7 @@ class Layout:
     notes: tuple[str, ...] = ()
 
 
-def volume_scan(file: File | None, layout: Layout, typed: Dosing = Dosing()) -> Scan:
+def volume_scan(file: File | None, layout: Layout, typed: Dosing = Dosing()) -> FoundScan:
     """`file` is `None` for an image that is only in memory."""
     name = file.name if file else ""
     if not np.isfinite(layout.affine).all() or np.linalg.cond(layout.affine[:3, :3]) > _MOST_ANISOTROPY:
@@ -111,7 +111,7 @@ def volume_scan(file: File | None, layout: Layout, typed: Dosing = Dosing()) -> 
                 image = replace(image, modality=LABELS, notes=(), inference=Inference())
             yield orthogonal(replace(image, notes=layout.notes + image.notes))
 
-    return Scan(
+    return FoundScan(
         files=on_disk(filter(None, (file, layout.data_file, *sidecar.files))),
         label=name,
         rank=Rank.VOLUME_FILE,
