@@ -1,11 +1,12 @@
 """meld, the default method. Its bands, gains and colour rule are all inside the exported network."""
 
+from functools import partial
+
 import numpy as np
 
 from medmeld.core.choices import Settings
-from medmeld.display.colour_maps import luma
 from medmeld.display.pair import Pair, Source
-from medmeld.fusion.method import Fuser, Method, Slab
+from medmeld.fusion.method import Fuser, Method, Slab, SliceFunction
 from medmeld.fusion.networks.inference import Network, open_network
 from medmeld.fusion.overlay import anatomy_alone
 from medmeld.fusion.presence import presence
@@ -14,8 +15,7 @@ _AIR_LEVEL = 0.04  # of the anatomy's window: an MRI's noise
 _MARGIN = 8  # pixels of air around the body that the network is given
 # A scan that is nearly empty is fused only within a few pixels of where it reaches about this level.
 _SPOT_LEVEL, _SPOT_PIXELS = 1 / 16, 2
-# A body's colours are steep enough to turn a PET's noise into grain. Its resolution is two or three times as coarse.
-_SOFTENED_MAPS, _SOFTENING_MM = ("trunk", "limb"), 1.6
+_BODY_MAPS = "trunk", "limb"
 
 
 def _prepare(pair: Pair, settings: Settings) -> Fuser:
@@ -24,16 +24,20 @@ def _prepare(pair: Pair, settings: Settings) -> Fuser:
     flag = pair.other.colour_map is not None if network.format == "1" else _has_colour(pair.other)
     # Taken from the whole scan, so that empty slices among others are treated as those are, and do not stripe.
     strength = presence(pair)
-    is_softened = pair.other.colour_map in _SOFTENED_MAPS and pair.other.image.is_volume
+    run: SliceFunction = partial(_run, network, flag)
+    step = 1
+    if pair.other.colour_map in _BODY_MAPS and pair.other.image.is_volume:
+        from medmeld.fusion.networks.coarse_tracer import for_coarse_tracer
+
+        run, step = for_coarse_tracer(run, pair.spacing[1:])
 
     def fuse(slab: Slab) -> np.ndarray:
         other = _brightest_channel(slab.other)
         is_shown = (other > 0) | (slab.anatomical > _AIR_LEVEL) if strength else other > 0
         if not is_shown.any():
             return anatomy_alone(slab)
-        box = slice(None), *(_span(is_shown, across, network.multiple) for across in ((0, 2), (0, 1)))
-        second = _softened(slab.other[box], pair.spacing) if is_softened else slab.other[box]
-        result = _run(network, slab.anatomical[box], second, flag)
+        box = slice(None), *(_span(is_shown, across, step * network.multiple) for across in ((0, 2), (0, 1)))
+        result = run(slab.anatomical[box], slab.other[box])
         if strength == 1 and result.shape == slab.other.shape:
             return result
         fused = anatomy_alone(slab)
@@ -64,21 +68,7 @@ def _span(is_shown: np.ndarray, across: tuple[int, int], multiple: int) -> slice
     return slice(max(0, first - _MARGIN) // multiple * multiple, ((last + _MARGIN) // multiple + 1) * multiple)
 
 
-def _softened(slices: np.ndarray, spacing: tuple[float, float, float]) -> np.ndarray:
-    """RGB slices with their chroma blurred. Their brightness stays sharp, and with it the smallest lesions."""
-    import cv2
-
-    _, down, across = (_SOFTENING_MM / step for step in spacing)
-    size = (2 * round(2.5 * across) + 1, 2 * round(2.5 * down) + 1)
-    planes = np.empty((3, *slices.shape[:3]), np.float32)
-    for index in np.ndindex(planes.shape[:2]):
-        cv2.GaussianBlur(slices[index[1], ..., index[0]], size, across, planes[index], down)
-    soft = np.moveaxis(planes, 0, -1)
-    planes += luma(slices) - luma(soft)
-    return soft
-
-
-def _run(network: Network, anatomical: np.ndarray, other: np.ndarray, flag: bool) -> np.ndarray:
+def _run(network: Network, flag: bool, anatomical: np.ndarray, other: np.ndarray) -> np.ndarray:
     is_rgb = other.ndim == 4
     planes = np.empty((len(anatomical), 5, *anatomical.shape[1:]), np.float32)
     planes[:, 0] = anatomical
