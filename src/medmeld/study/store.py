@@ -1,18 +1,19 @@
 """The file that lets a result be reopened by itself: its scans, transforms and regions, exactly as they were.
 
-It is a zip archive of `contents.json` and gzipped NumPy arrays. Like the run record, it identifies nobody by a header.
+It is a zip archive of `contents.json` and of arrays, which are cut into pieces and compressed by Blosc. Like the run
+record, it identifies nobody by a header.
 """
 
 import json
+import math
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from isal import igzip
+from imagecodecs import blosc_decode, blosc_encode
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import Geometry
@@ -47,6 +48,7 @@ _TYPES: dict[str, type] = {
     )
 }
 _CONTENTS = "contents.json"
+_PIECE_VALUES = 2**21  # A piece fits in the cache, and its memory is used again for the next.
 
 
 class Stored(NamedTuple):
@@ -64,7 +66,7 @@ def write_store(path: Path, layers: Mapping[str, Layer], regions: Sequence[Drawn
         {name: layer.alignment.errors for name, layer in layers.items()},
     )
     # Scattered labels share one array, which is written once and read once.
-    names: dict[int, str] = {}
+    arrays: dict[int, dict[str, Any]] = {}
     with zipfile.ZipFile(path, "w") as archive:
 
         def encoded(value: Any) -> Any:
@@ -72,19 +74,30 @@ def write_store(path: Path, layers: Mapping[str, Layer], regions: Sequence[Drawn
                 return value.item()
             if is_dataclass(value):
                 return {"type": type(value).__name__, "fields": {f.name: getattr(value, f.name) for f in fields(value)}}
-            if id(value) in names:
-                return {"type": "array", "file": names[id(value)]}
-            # A member that is given no date has one of 1980, so the same study always gives the same bytes.
-            name = names[id(value)] = f"{len(archive.filelist)}.npy.gz"
-            with (
-                archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member,
-                igzip.IGzipFile("", "wb", 1, member, mtime=0) as stream,
-            ):
-                np.save(stream, value, allow_pickle=False)
-            return {"type": "array", "file": name}
+            if id(value) not in arrays:
+                arrays[id(value)] = _write_array(archive, str(len(arrays)), value)
+            return arrays[id(value)]
 
         text = json.dumps({"format_version": FORMAT_VERSION, **contents._asdict()}, default=encoded)
         archive.writestr(zipfile.ZipInfo(_CONTENTS), text)
+
+
+def _write_array(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> dict[str, Any]:
+    order = "F" if array.flags.f_contiguous else "C"
+    values = array.ravel(order)
+    for start in range(0, values.size, _PIECE_VALUES):
+        piece = blosc_encode(values[start : start + _PIECE_VALUES], 5, compressor="lz4", shuffle=True, numthreads=1)
+        # A member that is given no date has one of 1980, so the same study always gives the same bytes.
+        archive.writestr(zipfile.ZipInfo(f"{name}/{start}"), piece)
+    return {"type": "array", "name": name, "dtype": array.dtype.str, "shape": array.shape, "order": order}
+
+
+def _read_array(archive: zipfile.ZipFile, entry: Mapping[str, Any]) -> np.ndarray:
+    values = np.empty(math.prod(entry["shape"]), entry["dtype"])
+    for start in range(0, values.size, _PIECE_VALUES):
+        piece = blosc_decode(archive.read(f"{entry['name']}/{start}"))
+        values[start : start + _PIECE_VALUES] = np.frombuffer(piece, values.dtype)
+    return values.reshape(entry["shape"], order=entry["order"])
 
 
 def _anonymous(regions: Regions) -> Regions:
@@ -93,17 +106,15 @@ def _anonymous(regions: Regions) -> Regions:
 
 def read_store(path: Path) -> Stored:
     with reading(path), zipfile.ZipFile(path) as archive:
-
-        @cache
-        def array(name: str) -> np.ndarray:
-            with archive.open(name) as member, igzip.IGzipFile(fileobj=member) as stream:
-                return np.lib.format.read_array(stream)
+        arrays: dict[str, np.ndarray] = {}
 
         def decoded(entry: dict[str, Any]) -> Any:
             if not isinstance(entry.get("type"), str):
                 return entry
             if entry["type"] == "array":
-                return array(entry["file"])
+                if entry["name"] not in arrays:
+                    arrays[entry["name"]] = _read_array(archive, entry)
+                return arrays[entry["name"]]
             values = {key: tuple(value) if isinstance(value, list) else value for key, value in entry["fields"].items()}
             return _TYPES[entry["type"]](**values)
 
