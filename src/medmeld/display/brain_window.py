@@ -7,14 +7,16 @@ from medmeld.core.image import Image
 from medmeld.display.colour_maps import BRAIN_LESION, BRAIN_RED, BRAIN_TOP
 from medmeld.display.windows import Window
 
-_BRAIN_SHARES = (0.5, 2.0)  # of the bulk's uptake: the scalp lies below, and a hot tumour or the striata above
-_CORTEX_QUANTILE = 0.9  # of the brain
-_DEEP_MM = 50  # from the middle of the head, which takes in the striata and no skull
-_LEAST_DEEP_SHARE = 0.35  # of the bulk's uptake, in the upper quartile of the deep brain
-_LEAST_STRIATAL = 1.9  # times the cortex's uptake, which the deep nuclei do not reach with FDG
-_LEAST_TWIN_SHARE = 1 / 3  # of the hotter striatum: Parkinson's disease takes one side first
-_STEP_MM = 4  # of the profile from left to right
-_MOST_MIDLINE_SHARE = 0.87  # of the cooler striatum; a tumour across the midline has no such dip
+# The scalp lies below these shares of the bulk's uptake, and a hot tumour or the striata above.
+_BRAIN_SHARES = (0.5, 2.0)
+_CORTEX_QUANTILE = 0.9  # Healthy cortex is the hottest large part of a brain.
+_DEEP_MM = 50  # A ball of this radius in the middle of the head takes in the striata and no skull.
+_LEAST_DEEP_SHARE = 0.35  # A tracer that enters the brain reaches this share of the bulk's uptake deep inside it.
+_LEAST_STRIATAL = 1.9  # With FDG, the deep nuclei do not reach this many times the cortex's uptake.
+# Parkinson's disease takes one striatum first, and may leave it only this share of the other.
+_LEAST_TWIN_SHARE = 1 / 3
+_STEP_MM = 4  # The profile from left to right has steps of this length.
+_MOST_MIDLINE_SHARE = 0.87  # Uptake dips below this share between the striata, but not in a tumour across the midline.
 
 
 def brain_window(tracer: Image, centre: np.ndarray) -> Window | None:

@@ -8,7 +8,7 @@ from medmeld.core.errors import MedmeldError
 from medmeld.display.windows import PRESETS, Window
 
 LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)
-_STEPS = 1024  # colours in a table: four to a grey level, so that none shows as a band
+_STEPS = 1024  # With four colours to a grey level, none shows as a band.
 _LEVELS = np.linspace(0, 1, _STEPS)
 # By SUV. These were the only colours of earlier releases, whose records name them.
 _UPTAKE_COLOURS = {
@@ -76,9 +76,9 @@ OWN_MAPS = {
     "limb": (_LIMB_COLOURS, PRESETS["suv"]),
     "uptake": (_UPTAKE_COLOURS, PRESETS["suv"]),
 }
-_FADE = 0.05  # of the window, over which any other map fades in from black
-_SIGNED_FADE = (0.02, 0.4)  # the same, in shares of the way from zero to either end of a signed window
-_NEUTRAL_CHROMA = 0.3  # of the range, between channels: a diverging map's middle is greyer than this
+_FADE = 0.05  # Any other map fades in from black over this share of the window.
+_SIGNED_FADE = (0.02, 0.4)  # In a signed window it does so between these shares of the way from zero to either end.
+_NEUTRAL_CHROMA = 0.3  # In the middle of a diverging map, the channels differ by less than this.
 
 
 @cache

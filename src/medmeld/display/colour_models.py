@@ -68,7 +68,8 @@ def _within_gamut(old: np.ndarray, new: np.ndarray, darkest: np.ndarray, brighte
     return room(new) / np.maximum(room(old), 1)
 
 
-LUMA = ColourModel(luma)  # YIQ, YUV and YCbCr all give this result
+LUMA = ColourModel(luma)  # YIQ, YUV and YCbCr all give this result.
 LINEAR_IHS = ColourModel(_mean)
 NIHS = ColourModel(_mean, _proportional)
-INIHS = ColourModel(_mean, _within_gamut)  # Chien and Tsai 2014, with the exact boundary between its halves
+# This follows Chien and Tsai (2014), with the exact boundary between its halves.
+INIHS = ColourModel(_mean, _within_gamut)

@@ -20,7 +20,7 @@ from medmeld.io.sources import ImageSource, as_image, is_bare
 from medmeld.space.layout import turned_quickly
 
 Index = int | slice | np.ndarray | tuple[int | slice | np.ndarray, ...]
-_EQUAL_SPACING_RATIO = 1.1  # within this, as in a nearly isotropic MRI, no plane is finer than another
+_EQUAL_SPACING_RATIO = 1.1  # In a scan that is this nearly isotropic, no plane is finer than another.
 
 
 class DisplayOptions(TypedDict, total=False):

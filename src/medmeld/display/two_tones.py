@@ -7,8 +7,8 @@ from medmeld.display.colour_maps import luma
 # Orange and azure differ along the blue-yellow axis, which red-green colour blindness leaves intact. This is how far
 # red lies above blue where the other scan is white and the anatomy black.
 _FULL_WARMTH = 0.4
-_DEEPENING = 1.6  # how much darker the orange is than the mid-grey that it tints, for each unit of warmth
-_ROUNDING_LEVELS, _ROUNDING_SHARE = 2, 0.01  # what rounding to 8 bits can add to red + blue - 2 green
+_DEEPENING = 1.6  # For each unit of warmth, the orange is this much darker than the mid-grey that it tints.
+_ROUNDING_LEVELS, _ROUNDING_SHARE = 2, 0.01  # Rounding to 8 bits can add this much to red + blue - 2 green.
 
 
 def tinted(grey: np.ndarray, excess: np.ndarray) -> np.ndarray:

@@ -10,22 +10,22 @@ from medmeld.core.image import Image
 from medmeld.display.colour_maps import is_diverging
 from medmeld.display.windows import PRESETS, LogWindow, SignedWindow, Window, WindowChoice
 
-_SAMPLE_VOXELS = 500_000  # leaves hundreds beyond the furthest percentile
-_TAIL_PERCENT = 0.5  # of the voxels may lie beyond each end of a window, so that a few vessels do not dim the rest
-_SIGNED_TAIL_PERCENT = 0.1  # less for a signed map, whose peaks are what it is for
-_LEAST_8_BIT_PEAK = 128  # fractions that stay below half of the 8-bit range are not on it
+_SAMPLE_VOXELS = 500_000  # This leaves hundreds beyond the furthest percentile.
+_TAIL_PERCENT = 0.5  # So many voxels may lie beyond each end of a window, so that a few vessels do not dim the rest.
+_SIGNED_TAIL_PERCENT = 0.1  # A signed map is read for its peaks, so fewer of them are clipped.
+_LEAST_8_BIT_PEAK = 128  # Fractions that stay below half of the 8-bit range are not on it.
 # Interpolation and filtering overshoot by less than this share of the peak; beyond it, the values mean what they say.
 _OVERSHOOT = 0.25
-_FAINTEST_PEAK = 0.05  # of the scale from 0 to 1, where a scan is lost beside the other
+_FAINTEST_PEAK = 0.05  # On the scale from 0 to 1, a fainter scan is lost beside the other.
 
 # Uptake without units is brought to about the SUV that FDG would give.
-_RESTING_SUV = 0.7  # muscle and fat
-_ORGAN_SUV = 7.0  # the brain, which is the hottest organ of its size
-_LEAST_PEAK_SUV = 5.0  # so that a scan of one organ is not taken for resting tissue
-_ORGAN_ML = 700  # more than a full bladder, and less than a brain or a liver
-_LIVER_SUV, _LIVER_ML = 1.8, 2000  # the brain, the heart and the urine together fill less
-_ORGAN_SHARE = 0.1  # of the field, in a picture or a small volume
-_AIR_SHARE = 0.04  # of that organ's uptake, below which a voxel lies outside the body
+_RESTING_SUV = 0.7  # Muscle and fat have about this.
+_ORGAN_SUV = 7.0  # The brain has about this, and is the hottest organ of its size.
+_LEAST_PEAK_SUV = 5.0  # This keeps a scan of one organ from being taken for resting tissue.
+_ORGAN_ML = 700  # This is more than a full bladder, and less than a brain or a liver.
+_LIVER_SUV, _LIVER_ML = 1.8, 2000  # The brain, the heart and the urine together fill less.
+_ORGAN_SHARE = 0.1  # In a picture or a small volume, this share of the field stands for an organ.
+_AIR_SHARE = 0.04  # A voxel with less than this share of that organ's uptake lies outside the body.
 
 
 def choose_window(image: Image, choice: WindowChoice = None) -> Window:

@@ -27,7 +27,7 @@ def methods() -> dict[str, Method]:
 def built_in(name: str) -> Method | None:
     """The built-in method of that name. Use this for a name read from a record, as it never runs a user's code."""
     if not name.replace("-", "").isalnum():
-        return None  # a path, for which there is no need to load them all
+        return None  # It is a path, so there is no need to load them all.
     return next((method for method in _built_in() if method.name == name.lower()), None)
 
 

@@ -6,9 +6,9 @@ from medmeld.display.pair import Pair
 from medmeld.display.two_tones import azure_by
 from medmeld.fusion.method import Fuser, Slab
 
-FADE_MM = 10.0  # either side of an edge: too gradual to pass for anatomy
-_STRIPE_PERIOD_MM = 14.0  # several voxels of any scan
-_STRIPE_CHROMA = 0.1  # of the range: visible, and fainter than any uptake that matters
+FADE_MM = 10.0  # A fade over this length is too gradual to pass for anatomy.
+_STRIPE_PERIOD_MM = 14.0  # A stripe must span several voxels of any scan.
+_STRIPE_CHROMA = 0.1  # This is visible, and fainter than any uptake that matters.
 
 
 def within_coverage(fuser: Fuser, pair: Pair, *, is_colour: bool, is_striped: bool) -> Fuser:

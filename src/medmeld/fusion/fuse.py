@@ -19,7 +19,7 @@ from medmeld.system.threads import thread_map
 
 # A GPU needs many slices at once to be busy; a core does best with what fits in its cache.
 _PIXELS_PER_SLAB = {"cpu": 2**16, "cuda": 2**22}
-_LARGE_BLOCK = 31 * 2**20  # bytes: more than any slab needs, and under the 32 MiB up to which glibc adapts
+_LARGE_BLOCK = 31 * 2**20  # No slab needs more bytes, and glibc adapts only to blocks under 32 MiB.
 
 
 def fuse(
@@ -141,7 +141,7 @@ def _fuse_slabs(pair: Pair, method: MethodChoice, settings: Settings, dtype: np.
             values.clip(np.iinfo(dtype).min, np.iinfo(dtype).max, out=values)
         if dtype.kind != "f":
             np.rint(values, out=values)
-        for channel in np.ndindex(channels):  # NumPy is slow on runs of three
+        for channel in np.ndindex(channels):  # NumPy is slow on runs of three.
             target[..., *channel] = values[..., *channel]
 
     thread_map(fuse_from, range(0, len(pair), step), "Fusing" if is_volume else "")

@@ -13,9 +13,9 @@ from medmeld.display.pair import Pair
 class Slab(NamedTuple):
     """Some slices of a pair, as float32 from 0 to 1."""
 
-    anatomical: np.ndarray  # (slices, rows, columns)
-    other: np.ndarray  # the same, or with a last axis of RGB, in any order in memory
-    positions: Sequence[int]  # where each slice lies in the pair
+    anatomical: np.ndarray  # The shape is (slices, rows, columns).
+    other: np.ndarray  # It may have a last axis of RGB, in any order in memory.
+    positions: Sequence[int]  # These say where each slice lies in the pair.
 
 
 SliceFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]

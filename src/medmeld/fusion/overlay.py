@@ -7,8 +7,9 @@ from medmeld.display.colour_maps import OWN_MAPS, colourise, luma
 from medmeld.display.pair import Pair
 from medmeld.fusion.method import Fuser, Method, Slab
 
-_THRESHOLD = 1 / 3  # the brightness from which the overlay shows the other scan
-_OWN_THRESHOLDS = {"trunk": 2.5, "limb": 2.5, "brain": 0.45}  # the customary SUV, and a share of the cortex's uptake
+_THRESHOLD = 1 / 3  # The overlay shows the other scan from this brightness upwards.
+# A body has the customary SUV, and a brain a share of its cortex's uptake.
+_OWN_THRESHOLDS = {"trunk": 2.5, "limb": 2.5, "brain": 0.45}
 _OPACITY = 0.6
 
 

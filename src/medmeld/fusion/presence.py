@@ -5,9 +5,9 @@ import numpy as np
 from medmeld.display.pair import Pair, Source
 from medmeld.display.windows import SignedWindow
 
-_SHOWN_LEVEL = 0.08  # of the window, below which a voxel counts as black; SUV 0.3, so resting tissue is above it
-_FULL_SHARE = 0.03  # of the anatomy
-_SURVEYED_SLICES, _SURVEYED_SIDE = 16, 64  # enough voxels to tell a share of a hundredth
+_SHOWN_LEVEL = 0.08  # A voxel below this level counts as black. It is SUV 0.3, so resting tissue is above it.
+_FULL_SHARE = 0.03  # A scan that shows in this share of the anatomy is fused in full.
+_SURVEYED_SLICES, _SURVEYED_SIDE = 16, 64  # These are enough voxels to tell a share of a hundredth.
 
 
 def presence(pair: Pair) -> float:

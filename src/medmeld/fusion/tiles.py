@@ -16,9 +16,9 @@ _BORDER_SHARE = 1 / 8
 class Tiling(NamedTuple):
     """How one axis is fitted, in pixels. By default it is left as it is."""
 
-    multiple: int = 1  # each tile is padded up to a multiple of this
-    core: int = sys.maxsize  # the part of a tile that is kept
-    border: int = 0  # on each side of the core, for context
+    multiple: int = 1  # Each tile is padded up to a multiple of this.
+    core: int = sys.maxsize  # So much of a tile is kept.
+    border: int = 0  # So much is added on each side of the core, for context.
 
     @classmethod
     def fixed(cls, size: int) -> "Tiling":

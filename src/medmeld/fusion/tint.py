@@ -8,7 +8,7 @@ from medmeld.display.two_tones import tinted
 from medmeld.fusion.method import Fuser, Slab
 from medmeld.fusion.presence import presence
 
-_BLUR_MM = 1.5  # keeps noise out of the tint
+_BLUR_MM = 1.5  # This keeps noise out of the tint.
 
 
 def with_two_tones(fuser: Fuser, pair: Pair) -> Fuser:

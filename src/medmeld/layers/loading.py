@@ -17,7 +17,7 @@ from medmeld.io.sources import ScanSource, as_image, is_bare, name_of, scans_in
 from medmeld.layers.layer import AddedScan
 from medmeld.registration.resample import resample
 
-_FEWEST_VOXELS_TO_ALIGN = 8  # along each axis; a smaller volume shows no motion
+_FEWEST_VOXELS_TO_ALIGN = 8  # A volume that is thinner along any axis shows no motion.
 
 
 class Reading(TypedDict, total=False):

@@ -27,10 +27,10 @@ _ATLAS = "atlases/atlas_desikan_killiany.nii.gz"
 # The atlas has no pons and no vermis. These cut them out, in MNI millimetres, as the template shows them.
 _PONS_HEIGHTS_MM = (-47.5, -20.5)
 _VERMIS_HALF_WIDTH_MM = 6.5
-_VERMIS_LOWEST_MM = -50.5  # the tonsils lie below
-_SULCAL_BRIGHTNESS = 0.2  # of white matter's
+_VERMIS_LOWEST_MM = -50.5  # The tonsils lie below this.
+_SULCAL_BRIGHTNESS = 0.2  # A sulcus is darker than this share of white matter.
 _WIDEST_SULCUS_MM = 5.0
-_PADDING_VOXELS = 8  # the atlas is cropped to its brain, and a fit needs the dark around that
+_PADDING_VOXELS = 8  # The atlas is cropped to its brain, and a fit needs the dark around that.
 
 
 class Atlas(NamedTuple):

@@ -22,20 +22,20 @@ from medmeld.space.transforms import Affine, DisplacementField, Transform, node_
 from medmeld.tissue.brain_mask import brain_mask
 from medmeld.tissue.morphology import dilate
 
-_RIM_MM = 3.0  # around the brain is compared too: it is dark in a head, as fluid and bone are
+_RIM_MM = 3.0  # A rim around the brain is compared too, since fluid and bone make it dark in any head.
 _BOX_MARGIN_MM = 6.0
-_START_SCALES = (0.55, 0.7, 0.9)  # a template grows to the brain from within; from without it stops at the scalp
-_MOST_ELONGATION = 1.8  # of a brain against the template; people differ by up to a third
+_START_SCALES = (0.55, 0.7, 0.9)  # A template grows to the brain from within; from without it stops at the scalp.
+_MOST_ELONGATION = 1.8  # People's brains differ in their proportions by up to a third.
 _FINALISTS = 6
 _TOLERANCE_CELLS = 0.03
-_CELL_MM = 2.0  # a mean of many heads has no finer detail to match
+_CELL_MM = 2.0  # A mean of many heads has no finer detail to match.
 _MODEL = DeformationModel(
     finest_cell_mm=_CELL_MM, fewest_cells=40, node_cells=(2.0, 2.0, 1.75), equalising=0.25, shear=3.0, correlation=15.0
 )
 _BULK = 2.0
 _BENDING = 0.15
-_FLUID_STIFFNESS = 0.1  # of tissue's, since ventricles differ far more between people than anything else does
-_FLUID_TO_TISSUE = (0.5, 0.75)  # of the median intensity in the brain
+_FLUID_STIFFNESS = 0.1  # Fluid is soft, since ventricles differ far more between people than anything else does.
+_FLUID_TO_TISSUE = (0.5, 0.75)  # Fluid gives way to tissue between these shares of the brain's median intensity.
 
 
 class Template(NamedTuple):

@@ -26,10 +26,10 @@ from medmeld.space.resampler import resample_onto
 from medmeld.space.transforms import IDENTITY, Transform
 from medmeld.system.spreadsheet import write_csv
 
-_LEAST_LIKENESS = 0.5  # whole T1s reach 0.75 or more, and other contrasts and other anatomy 0.3 at most
-_WHOLE_BRAIN = 0.98  # a scan that holds less has lost more than the tip of the brainstem
-_FINEST_VOXEL_MM = 1.0  # finer scans are labelled in blocks of about this size, which bounds time and memory
-_MARGIN_MM = 8.0  # around the template's brain, for what its sample and its borders miss
+_LEAST_LIKENESS = 0.5  # Whole T1s reach 0.75 or more, and other contrasts and other anatomy 0.3 at most.
+_WHOLE_BRAIN = 0.98  # A scan that holds less has lost more than the tip of the brainstem.
+_FINEST_VOXEL_MM = 1.0  # Finer scans are labelled in blocks of about this size, which bounds time and memory.
+_MARGIN_MM = 8.0  # This takes in what the template's sample and borders miss of a brain.
 
 
 class Parcellation(NamedTuple):

@@ -19,13 +19,13 @@ from medmeld.tissue.morphology import dilate, erode, largest_part
 _FOLDED_MM, _COMPACT_MM = 2.5, 1.5
 _REACH_DEVIATIONS = 3
 _LEAST_PRIOR = 1e-4
-_NUCLEUS_WEIGHT = 0.6  # a nucleus that fades into white matter is drawn small, which keeps its uptake pure
-_FLUID_SHARE_OF_GREY = 0.25  # pure fluid's intensity; the tissue model's own class is mostly mixed voxels
-_VENTRICLE_SHARE_OF_GREY = 0.7  # higher, so that a nucleus takes no voxel that is partly ventricle
-_DEVIATION = 0.4  # of intensity within a tissue, as a share of the step from grey to white matter
-_FAT_STEPS = 2.0  # from white matter up to fat and marrow, in steps from grey to white matter
-_DURA_MM = 1.8  # dura and vessels look like cortex, but no ball of this radius fits in them
-_MARGIN_MM = 4.2  # the crowns of the gyri may stand this far out of the template's brain
+_NUCLEUS_WEIGHT = 0.6  # A nucleus that fades into white matter is drawn small, which keeps its uptake pure.
+_FLUID_SHARE_OF_GREY = 0.25  # Pure fluid is this dark. The tissue model's own class is mostly mixed voxels.
+_VENTRICLE_SHARE_OF_GREY = 0.7  # This is higher, so that a nucleus takes no voxel that is partly ventricle.
+_DEVIATION = 0.4  # Within a tissue, intensity varies by this share of the step from grey to white matter.
+_FAT_STEPS = 2.0  # Fat and marrow are this many such steps brighter than white matter.
+_DURA_MM = 1.8  # Dura and vessels look like cortex, but no ball of this radius fits in them.
+_MARGIN_MM = 4.2  # The crowns of the gyri may stand this far out of the template's brain.
 
 
 class Tissue(NamedTuple):

@@ -23,8 +23,8 @@ _WHAT_WAS_DONE = {
     "none": "Left where its header puts it",
     "given": "Placed by the given transform",
 }
-_NOTABLE_ERROR_RATIO = 2  # of the mean error: the verdict names a place that is further off
-_PIECE_MM = 12.0  # the deviation of a Gaussian
+_NOTABLE_ERROR_RATIO = 2  # The verdict names a place whose error is this many times the mean.
+_PIECE_MM = 12.0  # A Gaussian of this deviation is about as large as a tumour.
 _POINTS_PER_AXIS = 16
 
 

@@ -9,7 +9,7 @@ from medmeld.registration.pair import ScanPair
 from medmeld.registration.rigid.search import FINE, Breadth, Finding
 from medmeld.space.transforms import Affine, Transform
 
-_REACH_PER_SCATTER = 1.8  # how far a deformation may easily go, for the scatter of the pose that it corrects
+_REACH_PER_SCATTER = 1.8  # The less sure a pose is, the further its deformation may go.
 _LEAST_REACH_MM = 1.0
 
 

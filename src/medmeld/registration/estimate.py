@@ -17,10 +17,10 @@ from medmeld.registration.preprocess import cropped_around
 from medmeld.registration.rigid.search import Breadth
 from medmeld.space.transforms import IDENTITY, Affine, Transform, rigid_part
 
-_MOST_STRETCH = 1.4  # of a length; an affine fit that needs more has matched something else
-_LOCAL_FAULT_RATIO = 3  # of the mean error: a place that is further off has a fault of its own
-_CHANCE_SHARE = 0.05  # of the places, which lie beyond their stated error by chance
-_REACH_WITHIN_MM = 40.0  # further than a part lies from where the whole puts it
+_MOST_STRETCH = 1.4  # An affine fit that stretches a length further has matched something else.
+_LOCAL_FAULT_RATIO = 3  # A place whose error is this many times the mean has a fault of its own.
+_CHANCE_SHARE = 0.05  # This share of the places lies beyond its stated error by chance.
+_REACH_WITHIN_MM = 40.0  # No part lies further from where the fit of the whole puts it.
 
 
 class Estimate(NamedTuple):

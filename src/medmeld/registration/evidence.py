@@ -14,11 +14,11 @@ from medmeld.registration.rigid.search import FINE
 from medmeld.registration.verdict import Clues, Lengths
 from medmeld.space.transforms import Affine, Transform, node_positions, rigid_part
 
-_LEAST_QUALITY = 0.1  # so that it can be divided by
-_LEAST_MIRROR_MARGIN = 0.03  # a mirror image that scores this near is a tie
-_FULL_TURN_DEGREES = 45  # headers that are wrong by this much may be wrong by any angle
-_LARGEST_CELL_MM, _MOST_CELLS = 8.0, 100_000  # of an error map
-_AROUND_MM = 15.0  # the deviation of a Gaussian: a deformation is unsure beside a bend too
+_LEAST_QUALITY = 0.1  # It is divided by.
+_LEAST_MIRROR_MARGIN = 0.03  # A mirror image that scores this near is a tie.
+_FULL_TURN_DEGREES = 45  # Headers that are wrong by this much may be wrong by any angle.
+_LARGEST_CELL_MM, _MOST_CELLS = 8.0, 100_000  # These bound the grid of an error map.
+_AROUND_MM = 15.0  # A deformation is also unsure this far beside a bend.
 
 
 class Places(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 
 from medmeld.system.compiled import fast_kernel
 
-_TRUNCATE_DEVIATIONS = 2.5  # the tails beyond hold 1% of a Gaussian
+_TRUNCATE_DEVIATIONS = 2.5  # The tails beyond hold 1% of a Gaussian.
 
 
 def gaussian(data: np.ndarray, deviations: np.ndarray) -> np.ndarray:

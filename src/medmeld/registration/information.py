@@ -4,7 +4,7 @@ import numpy as np
 
 from medmeld.system.compiled import fast_kernel
 
-_EMPTY_BIN = 1e-12  # of a sample; its logarithm would be noise
+_EMPTY_BIN = 1e-12  # The logarithm of a smaller count would be noise.
 
 
 def fixed_bins(intensities: np.ndarray, bins: int) -> np.ndarray:

@@ -13,14 +13,14 @@ from medmeld.registration.pair import ScanPair
 from medmeld.registration.rigid.search import FINE
 from medmeld.space.transforms import IDENTITY, Affine, Transform, rigid_part
 
-_SCANNERS_ERROR_MM = 2.0  # a hybrid scanner aligns its own scans about this well
-_CREDIBLE_MIRROR_AGREEMENT = 0.4  # unrelated scans fit better mirrored half of the time, but only loosely
-_MIRROR_LUCK = 0.35  # anatomy so plain that it has an equal rival may fit this much better mirrored, by chance
-_LEAST_STANDING = 1.6  # a pose that stands out less is one of many
-_BESIDE_CELLS = 0.6  # of the coarsest level; a chance match seldom falls this near to the headers
+_SCANNERS_ERROR_MM = 2.0  # A hybrid scanner aligns its own scans about this well.
+_CREDIBLE_MIRROR_AGREEMENT = 0.4  # Unrelated scans fit better mirrored half of the time, but only loosely.
+_MIRROR_LUCK = 0.35  # Anatomy so plain that it has an equal rival may fit this much better mirrored, by chance.
+_LEAST_STANDING = 1.6  # A pose that stands out less is one of many.
+_BESIDE_CELLS = 0.6  # A chance match seldom falls within this share of the coarsest cell of the headers.
 _PRECISE_AGREEMENT = 0.7
-_LEAST_GAIN = 1.1  # in the agreement of fine edges; between unlike scans, a deformation gains less from noise alone
-_LEAST_BEND_MM = 3.0  # a deformation that moves nothing further is not worth giving up a matrix for
+_LEAST_GAIN = 1.1  # Between unlike scans, bending to noise raises the agreement of fine edges by less.
+_LEAST_BEND_MM = 3.0  # A deformation that moves nothing further is not worth giving up a matrix for.
 # Of the agreement of edges in the best pose. Headers that reach the first are overruled by a pose at any distance, and
 # those that reach the second only by one that lies beyond its own error.
 _POOR_HEADERS_SHARE, _FAIR_HEADERS_SHARE = 0.6, 0.8

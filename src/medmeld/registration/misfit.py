@@ -18,14 +18,15 @@ from medmeld.registration.preprocess import (
 from medmeld.space.transforms import Transform, node_positions
 from medmeld.system.compiled import fast_kernel
 
-_CELL_MM, _FEWEST_CELLS, _MOST_VOXELS = 3.3, 30, 1_500_000  # a small animal gets smaller cells, and a whole body larger
-_BLOCK = 3  # voxels along each side
-_REACH_CELLS = 4.2  # of the longest slide
-_POOLING_BLOCKS = 0.8  # the deviation of a Gaussian; one block alone matches by chance
-_FAINT_EDGES = 0.5  # of the mean gradient; see `EdgeAgreement`
-_CHANCE_GAIN = 0.02  # in the match of a voxel, which is at most 2/3; a slide that gains less is discounted
-_SMOOTHING = 0.7  # of what `normalise` would do for such cells, since the pooling smooths too
-_EQUALISING, _CT_EQUALISING = 0.4, 0.75  # soft tissue is a sliver of a CT's range
+# A small animal gets smaller cells, and a whole body larger ones.
+_CELL_MM, _FEWEST_CELLS, _MOST_VOXELS = 3.3, 30, 1_500_000
+_BLOCK = 3  # A block is a cube of this many voxels along each side.
+_REACH_CELLS = 4.2  # No longer slide is tried.
+_POOLING_BLOCKS = 0.8  # One block alone matches by chance, so its neighbours are blurred in.
+_FAINT_EDGES = 0.5  # This has the same meaning as in `EdgeAgreement`.
+_CHANCE_GAIN = 0.02  # A voxel's match is at most 2/3, and a slide that gains less than this is discounted.
+_SMOOTHING = 0.7  # The scans are smoothed less than usual, since the pooling smooths too.
+_EQUALISING, _CT_EQUALISING = 0.4, 0.75  # Soft tissue is a sliver of a CT's range.
 
 
 def slides_mm(fixed: Image, moving: Image, transform: Transform, points: np.ndarray) -> np.ndarray:

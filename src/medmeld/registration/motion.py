@@ -10,9 +10,9 @@ from medmeld.registration.rigid.search import Search
 from medmeld.registration.verdict import MOST_ERROR_MM
 from medmeld.system.progress import track
 
-_LEAST_AGREEMENT = 0.3  # of the edges; the first frames hold little but noise and blood
-_ERROR_PER_SCATTER = 1.8  # a smaller move may be noise
-_LEAST_MOVE_VOXELS = 0.3  # interpolation would blur more than correcting a smaller move sharpens
+_LEAST_AGREEMENT = 0.3  # The first frames agree less, as they hold little but noise and blood.
+_ERROR_PER_SCATTER = 1.8  # A smaller move may be noise.
+_LEAST_MOVE_VOXELS = 0.3  # Interpolation would blur more than correcting a smaller move sharpens.
 
 
 def frame_poses(frames: Iterable[Image], durations: Sequence[float], reference: Image) -> list[np.ndarray | None]:

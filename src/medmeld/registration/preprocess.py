@@ -14,22 +14,22 @@ from medmeld.registration.interpolate import interpolate, to_positions
 from medmeld.space.layout import in_kernel_layout, measured_values
 from medmeld.space.resampler import resample_onto
 
-BODY_THRESHOLD = 0.05  # of normalised intensities; noise in the air stays below it
-_SMOOTHING_CELLS = 0.6  # the Gaussian's deviation, a little over half a cell so that nothing aliases
-_AIR_SHARE = 0.1  # of the median value in the body; scatter and noise stay below it
-_BODY_SHARE_OF_MEAN = 0.25  # a first, rough cut between air and body
-_PADDING_HU = -1500  # scanners fill the corners around a CT's circle with values below this
-_OUTLIER_SHARE = 0.001  # of the voxels at either end of the scale, such as metal or an injection site
-_ROUNDING_UP = 0.4  # of a voxel: a block may be this much wider than its cell
-_CELL_GROWTH = 1.1  # at each try for a cell that is affordable
+BODY_THRESHOLD = 0.05  # Noise in the air stays below this normalised intensity.
+_SMOOTHING_CELLS = 0.6  # With a deviation of a little over half a cell, nothing aliases.
+_AIR_SHARE = 0.1  # Scatter and noise stay below this share of the body's median.
+_BODY_SHARE_OF_MEAN = 0.25  # This makes a first, rough cut between air and body.
+_PADDING_HU = -1500  # Scanners fill the corners around a CT's circle with values below this.
+_OUTLIER_SHARE = 0.001  # Metal or an injection site may fill this share of the voxels at either end of the scale.
+_ROUNDING_UP = 0.4  # A block may be this share of a voxel wider than its cell.
+_CELL_GROWTH = 1.1  # A cell grows by this factor until it is affordable.
 
 # Samples, which give a statistic to about 1% in a time that does not grow with the scan.
 _INTENSITY_SAMPLES = 50_000
 _GRADIENT_SAMPLES = 10_000
 _SAMPLES_PER_AXIS = 32
 
-_QUANTILES = 65  # knots of the equalising curve
-_CURVE_STEPS = 2**14  # of its lookup table, which int16 can index
+_QUANTILES = 65  # These are the knots of the equalising curve.
+_CURVE_STEPS = 2**14  # Its lookup table is small enough for int16 to index.
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,9 +22,9 @@ Part: TypeAlias = "RegionSource | Region | Numbers"
 
 _TYPED = re.compile(r"[-+.\de]+([\s,;]+[-+.\de]*)+")
 _FEWEST_PAIRS = 3
-_LEAST_BREADTH = 0.02  # of their length: points that lie nearer to one line leave the turn about it open
-_MARGIN_MM = 15.0  # around a region, whose own edge is what there is to match
-_MASK_CELL_MM, _MOST_MASK_CELLS = 3.0, 100  # the second along each axis
+_LEAST_BREADTH = 0.02  # Points that are narrower than this share of their length leave a turn about them open.
+_MARGIN_MM = 15.0  # A region's own edge is what there is to match, so some of its surroundings are fitted too.
+_MASK_CELL_MM, _MOST_MASK_CELLS = 3.0, 100
 
 
 def start_from(initial: Start, fixed: Image, moving: Image) -> Transform:
@@ -38,7 +38,7 @@ def start_from(initial: Start, fixed: Image, moving: Image) -> Transform:
 
         centre, turn = fixed.geometry.centre, Rotation.from_euler("xyz", numbers[3:], degrees=True)
         return Affine(pose_matrix(turn.as_matrix(), centre, centre + numbers[:3]))
-    if numbers.ndim == 3 and numbers.shape[::2] == (2, 3):  # all of the fixed points, and then all of the moving ones
+    if numbers.ndim == 3 and numbers.shape[::2] == (2, 3):  # All the fixed points come before the moving ones.
         numbers = numbers.swapaxes(0, 1)
     if numbers.size % 6 or numbers.size < 6 * _FEWEST_PAIRS or numbers.shape[1:] not in ((), (6,), (2, 3)):
         raise MedmeldError(

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-MOST_ERROR_MM = 10.0  # auto refuses a result that may be further off
-MOST_DEFORMED_ERROR_MM = 15.0  # a deformation has no better fit to fall back on, and its map says where it holds
-DOUBTFUL_ERROR_MM = 5.0  # about a PET's resolution
-CHANCE_AGREEMENT = 0.3  # of the edges, which unrelated scans reach in their best pose
-CLEAR_STANDING = 2.5  # a pose that stands out this far is worth a doubtful result, however loosely it fits
-MOST_MISMATCH = 0.5  # a greater chance is refused
-DOUBTFUL_MISMATCH = 0.2  # a greater chance calls for a wider search, and is doubtful if that leaves it
+MOST_ERROR_MM = 10.0  # The mode auto refuses a result that may be further off.
+MOST_DEFORMED_ERROR_MM = 15.0  # A deformation has no better fit to fall back on, and its map says where it holds.
+DOUBTFUL_ERROR_MM = 5.0  # This is about a PET's resolution.
+CHANCE_AGREEMENT = 0.3  # The edges of unrelated scans agree this well in their best pose.
+CLEAR_STANDING = 2.5  # A pose that stands out this far is worth a doubtful result, however loosely it fits.
+MOST_MISMATCH = 0.5  # A greater chance is refused.
+DOUBTFUL_MISMATCH = 0.2  # A greater chance calls for a wider search, and is doubtful if that leaves it.
 
 
 class Clues(NamedTuple):

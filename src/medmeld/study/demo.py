@@ -18,8 +18,8 @@ from medmeld.study.saving import Outputs
 from medmeld.study.study import Study
 from medmeld.system.outputs import check_output, staged_together
 
-_VOXEL_MM = 1.5  # as coarse as still looks like an MRI
-_TUMOUR_MM = 24.0  # several times the PET's resolution, so that its SUV is recovered
+_VOXEL_MM = 1.5  # Coarser voxels would no longer look like an MRI.
+_TUMOUR_MM = 24.0  # A tumour must be several times the PET's resolution for its SUV to be recovered.
 
 
 class DemoFiles(NamedTuple):

@@ -30,9 +30,9 @@ from medmeld.study.study import Study
 # The kinds of scan by how well they show anatomy. Any other weighting of an MRI comes third.
 _ANATOMY = "t1", "mri", "", "ct", "scan", "dwi", "adc", "pet", "spect", "dose"
 _WANTED_FIRST = _ANATOMY[-3:]
-_SAMPLES_PER_AXIS = 24  # of a region's box, to find its centre
+_SAMPLES_PER_AXIS = 24  # These are enough to find a region's centre.
 _MOST_LAYERS = 12  # Each one more makes the page coarser.
-_SAME_VALUES = 1e-3  # of the highest, between a series and its conversion
+_SAME_VALUES = 1e-3  # A conversion may differ from its series by this share of the highest value.
 
 
 @dataclass

@@ -181,4 +181,4 @@ def _left_behind(files: ResultFiles, paths: list[Path], inputs: list[Path]) -> l
 
 
 def _exists(path: Path) -> bool:
-    return os.access(path, os.F_OK)  # Path.exists raises on a name that is too long
+    return os.access(path, os.F_OK)  # Path.exists raises on a name that is too long.

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from medmeld.report.figure.sheet import Sheet
 
 _NOTEBOOK_PIXELS = 760
-_BRAIN_SUVR = Window(0, 2.5)  # FDG and amyloid in the cortex stay below this, against any usual reference
+_BRAIN_SUVR = Window(0, 2.5)  # FDG and amyloid in the cortex stay below this, against any usual reference.
 
 
 class MethodOptions(TypedDict, total=False):

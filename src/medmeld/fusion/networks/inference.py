@@ -18,9 +18,9 @@ SHIPPED = Path(__file__).resolve().parents[2] / "weights"
 FORMAT, _FORMATS = "2", ("1", "2")
 # What an export says of itself in its ONNX metadata.
 FORMAT_KEY, METHOD_KEY, MULTIPLE_KEY = "medmeld.format", "medmeld.method", "medmeld.multiple"
-OPEN_NETWORKS = 8  # kept in memory: all that are shipped, and a few of the user's
-_LARGEST_FILE = 2**30  # bytes: far above any recipe's
-_LARGEST_MULTIPLE = 1024  # pixels: ten halvings
+OPEN_NETWORKS = 8  # All that are shipped stay in memory, and a few of the user's.
+_LARGEST_FILE = 2**30  # No recipe comes near this many bytes.
+_LARGEST_MULTIPLE = 1024  # This allows for ten halvings.
 _REMEDY = "Give the weights.onnx that medmeld train wrote."
 
 
@@ -49,7 +49,7 @@ class Network:
     def _run(self, planes: np.ndarray) -> np.ndarray:
         try:
             (output,) = self.session.run(None, {"planes": np.ascontiguousarray(planes, np.float32)})
-        except Exception as error:  # ONNX Runtime's errors share no narrower class
+        except Exception as error:  # ONNX Runtime's errors share no narrower class.
             raise MedmeldError(f"The network in {self.path} could not run: {error}") from error
         return output
 
@@ -117,7 +117,7 @@ def open_session(path: Path, device: Device = "cpu", *, is_self_contained: bool 
         session = onnxruntime.InferenceSession(model, options, providers=[provider], enable_fallback=False)
     except Exception as error:
         if device == "cuda":
-            open_session(path, is_self_contained=is_self_contained)  # raises if the file is to blame
+            open_session(path, is_self_contained=is_self_contained)  # This raises if the file is to blame.
             raise MedmeldError(f"CUDA could not start: {error} Check the driver, or use --device cpu.") from error
         if is_self_contained:
             raise MedmeldError(f"{path} is not a whole, self-contained ONNX file. {_REMEDY}") from error

@@ -11,8 +11,8 @@ from medmeld.fusion.networks.inference import Network, open_network
 from medmeld.fusion.overlay import anatomy_alone
 from medmeld.fusion.presence import presence
 
-_AIR_LEVEL = 0.04  # of the anatomy's window: an MRI's noise
-_MARGIN = 8  # pixels of air around the body that the network is given
+_AIR_LEVEL = 0.04  # An MRI's noise stays below this share of its window.
+_MARGIN = 8  # The network is given this many pixels of air around the body.
 # A scan that is nearly empty is fused only within a few pixels of where it reaches about this level.
 _SPOT_LEVEL, _SPOT_PIXELS = 1 / 16, 2
 _BODY_MAPS = "trunk", "limb"

@@ -11,9 +11,9 @@ from medmeld.registration.deformable.fit import DeformationModel, fit_deformatio
 from medmeld.registration.deformable.folding import enclosing_field
 from medmeld.space.transforms import Affine, Transform, field_domain, node_positions
 
-_CLEARLY_MORE_INSIDE = 0.15  # of a scan's box; less does not pay for inverting the field
-_POINTS_PER_AXIS = 12  # they give that share to about 0.05
-_FINER_NODES = 0.7  # an inverse is sampled more finely than the field that it undoes
+_CLEARLY_MORE_INSIDE = 0.15  # A smaller share of a scan's box does not pay for inverting the field.
+_POINTS_PER_AXIS = 12  # These give that share to about 0.05.
+_FINER_NODES = 0.7  # An inverse is sampled more finely than the field that it undoes.
 
 
 def deform(fixed: Image, moving: Image, pose: np.ndarray, model: DeformationModel, reach_mm: float) -> Transform:

@@ -6,8 +6,8 @@ import numpy as np
 
 from medmeld.system.compiled import fast_kernel
 
-_CRUSHED_VOLUME = 0.35  # of a cell's own; below it even air resists, so that no cell comes near to folding
-_CRUSH_STIFFNESS = 30.0  # a bulk modulus above that of any tissue
+_CRUSHED_VOLUME = 0.35  # Below this share of its volume even air resists, so that no cell comes near to folding.
+_CRUSH_STIFFNESS = 30.0  # This bulk modulus stops a cell that tissue alone would let collapse.
 
 
 class Moduli(NamedTuple):
@@ -70,7 +70,7 @@ def _anchor_energy(field: np.ndarray, moduli: np.ndarray, reach_mm: float) -> tu
 def _strain_energy(
     field: np.ndarray, strides: np.ndarray, per_mm: np.ndarray, moduli: np.ndarray, gradient: np.ndarray
 ) -> float:
-    block = 256  # nodes at a time, so that the tensors stay in the cache
+    block = 256  # The tensors of so many nodes stay in the cache.
     tensors = np.zeros(9 * block, np.float32)
     first, last = max(0, -strides[0]), field.shape[1] - max(0, strides[0])
     one, two, energy = np.float32(1), np.float32(2), 0.0

@@ -27,15 +27,15 @@ from medmeld.space.transforms import IDENTITY, Affine, Transform, node_positions
 from medmeld.system.progress import track
 from medmeld.system.threads import thread_map
 
-_CELLS_ACROSS_BODY = 9  # at the coarsest level, so that a step there spans any bend
-_MOST_VOXELS = (4_000_000, 16_000_000)  # of the fixed and the moving scan at the finest level: about 10 s and 1 GB
-_FIXED_MARGIN_MM = 10.0  # kept beyond the overlap in the rigid pose, which grows as the scans are deformed
-_MOVING_MARGIN_MM = 40.0  # further than any tissue is displaced
-_EVALUATIONS = 60  # at each level, which bounds the time
-_LONGEST_STEP_CELLS = 0.5  # the images' gradient holds no further
-_CT_EQUALISING = 0.75  # soft tissue is a sliver of a CT's range
-_METRIC_STIFFNESS = 0.15  # about how firmly the images hold a node, beside the tissue's moduli
-_COARSEST_MULTIGRID_NODES = 3  # along each axis; halving goes no further
+_CELLS_ACROSS_BODY = 9  # With so few at the coarsest level, a step there spans any bend.
+_MOST_VOXELS = (4_000_000, 16_000_000)  # With so many in the fixed and the moving scan, a fit takes about 1 GB.
+_FIXED_MARGIN_MM = 10.0  # The scans' overlap grows as they are deformed.
+_MOVING_MARGIN_MM = 40.0  # No tissue is displaced further.
+_EVALUATIONS = 60  # This bounds the time at each level.
+_LONGEST_STEP_CELLS = 0.5  # The images' gradient holds no further.
+_CT_EQUALISING = 0.75  # Soft tissue is a sliver of a CT's range.
+_METRIC_STIFFNESS = 0.15  # The images hold a node about this firmly, on the scale of the tissue's moduli.
+_COARSEST_MULTIGRID_NODES = 3  # An axis of so few nodes cannot be halved again.
 
 
 class DeformationModel(NamedTuple):

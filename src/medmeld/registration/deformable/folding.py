@@ -8,11 +8,11 @@ from medmeld.registration.deformable.nodes import along_axes, in_world
 from medmeld.space.transforms import DisplacementField, Transform
 from medmeld.system.compiled import fast_kernel
 
-_LEAST_JACOBIAN = 0.15  # the determinant at a cell's corner; far enough from 0 for the field to be inverted
-_RESTORED_JACOBIAN = 0.25  # above that, so that a neighbour's repair does not undo this one
-_SWEEPS = 50  # of pushing corners open, before smoothing is tried
-_DAMPING = 0.1  # keeps the push finite where a corner has collapsed to a point
-_SAFE_STRAIN = 0.55  # three edges that each change by less than this share of their length span a volume
+_LEAST_JACOBIAN = 0.15  # A field can be inverted if the determinant at every corner stays this far from 0.
+_RESTORED_JACOBIAN = 0.25  # A repair goes further, so that a neighbour's repair does not undo it.
+_SWEEPS = 50  # If so many sweeps do not push the corners open, the field is smoothed.
+_DAMPING = 0.1  # This keeps the push finite where a corner has collapsed to a point.
+_SAFE_STRAIN = 0.55  # Three edges that each change by less than this share of their length span a volume.
 
 
 def enclosing_field(vectors: np.ndarray, nodes: Geometry, whole: Geometry) -> Transform:

@@ -12,9 +12,9 @@ from medmeld.system.compiled import fast_kernel
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
-_HISTORY = 7  # steps; each holds two fields in memory
-_SHORTEST_STEP = 0.01  # of the longest allowed; a shorter one changes nothing visible
-_BACKTRACK = 0.3  # of a step that went uphill
+_HISTORY = 7  # Each remembered step holds two fields in memory.
+_SHORTEST_STEP = 0.01  # A smaller share of the longest step changes nothing visible.
+_BACKTRACK = 0.3  # A step that went uphill is cut to this share.
 
 
 def minimise(

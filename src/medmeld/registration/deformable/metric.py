@@ -9,7 +9,7 @@ import numpy as np
 from medmeld.registration.deformable.nodes import Factors, prolong, restrict
 from medmeld.registration.information import fixed_bins, mutual_information
 
-_BINS = 16  # more would tell noise apart, and not tissues
+_BINS = 16  # More would tell noise apart, and not tissues.
 
 
 class DenseMetric:

@@ -13,23 +13,23 @@ _AERATED_HU = (-990, -950)
 _SOLID_HU = (-500, -200)
 _LEAN_HU = (-40, 10)
 _BONE_HU = (200, 400)
-_THIN_BONE_SHARE = 0.33  # a shell that fills this share of a cell makes all of it rigid
-_LEAN_SHARE_WITHOUT_CT = 0.85  # of all tissue, since fat cannot be told from muscle
+_THIN_BONE_SHARE = 0.33  # A shell that fills this share of a cell makes all of it rigid.
+_LEAN_SHARE_WITHOUT_CT = 0.85  # Only a CT can tell fat from muscle.
 
 # Moduli, in nats of the metric for a strain of 1. They were chosen on the sarcomas and the lung pair.
-_AIR_SHEAR = 0.004  # just enough to carry the field on past the skin
+_AIR_SHEAR = 0.004  # Air is just stiff enough to carry the field on past the skin.
 _AIR_BULK = 0.01
 _LUNG_SHEAR = 0.5
-_LUNG_BULK = 0.6  # lungs fill and empty
-_SOLID_BULK = 0.12  # fat yields, as it does to a coil or a couch
-_LEAN_BULK = 8.0  # muscle, organs and tumours keep their volume
-_ALIKE_LEAN_BULK = 50.0  # two scans of one kind pull so much harder that they would undo a tumour's growth
-_BONE_SHEAR = 80.0  # rigid
-_ALIKE_BONE_SHEAR = 8.0  # two CTs show where bone lies, and a rigid one would hold the tissue beside it back
+_LUNG_BULK = 0.6  # Lungs fill and empty.
+_SOLID_BULK = 0.12  # Fat yields, as it does to a coil or a couch.
+_LEAN_BULK = 8.0  # Muscle, organs and tumours keep their volume.
+_ALIKE_LEAN_BULK = 50.0  # Two scans of one kind pull so much harder that they would undo a tumour's growth.
+_BONE_SHEAR = 80.0  # Bone is all but rigid.
+_ALIKE_BONE_SHEAR = 8.0  # Two CTs show where bone lies, and a rigid one would hold the tissue beside it back.
 _BENDING = 0.15
 _LUNG_BENDING = 10.0
 _ANCHOR = 0.08
-_ANCHOR_WITHOUT_CT = 0.25  # two MRI contrasts share less, and drift more
+_ANCHOR_WITHOUT_CT = 0.25  # Two MRI contrasts share less, and drift more.
 
 
 class TissueShares:

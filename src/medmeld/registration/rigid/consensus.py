@@ -14,10 +14,10 @@ from medmeld.core.geometry import apply_matrix, pose_matrix
 from medmeld.registration.rigid.metrics import SimilarityMetric
 from medmeld.registration.rigid.optimise import RIGID, optimise
 
-_MOST_POINTS = 8_000  # in both halves together; more would cost time and not change the scatter
-_TOLERANCE_CELLS = 0.03  # below the least scatter
-_LEAST_SCATTER_CELLS = 0.05  # no fit is trusted further, lest it take all the weight
-_WEIGHT_POWER = -4  # steeper than inverse variance, since a large scatter also means a bias
+_MOST_POINTS = 8_000  # More would cost time and not change the scatter.
+_TOLERANCE_CELLS = 0.03  # A fit must end nearer than the least scatter.
+_LEAST_SCATTER_CELLS = 0.05  # No fit is trusted further, lest it take all the weight.
+_WEIGHT_POWER = -4  # This is steeper than inverse variance, since a large scatter also means a bias.
 
 
 class Consensus(NamedTuple):

@@ -21,9 +21,9 @@ Evaluate = Callable[[np.ndarray], tuple[float, np.ndarray]]
 # Between these, the bins number the cube root of the samples, so that none is left nearly empty.
 _FEWEST_BINS = 8
 _MOST_BINS = 32
-_POINTS_PER_EDGE = 4  # an edge takes six samples, so only one point in this many is used
-_PROBE_CELLS = 0.75  # from a point to each probe, a little past the blur of its level
-_LEAST_POWER = 0.002  # for each edge; it keeps a few faint ones in empty space from scoring as a perfect match
+_POINTS_PER_EDGE = 4  # An edge takes six samples, so only one point in this many is used.
+_PROBE_CELLS = 0.75  # A probe lies a little past the blur of its level.
+_LEAST_POWER = 0.002  # This keeps a few faint edges in empty space from scoring as a perfect match.
 
 
 class SimilarityMetric(Protocol):

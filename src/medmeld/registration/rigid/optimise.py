@@ -8,16 +8,16 @@ import numpy as np
 from medmeld.registration.interpolate import interpolate, matrix_gradient, to_positions
 from medmeld.registration.rigid.metrics import SimilarityMetric
 
-_FEWEST_POINTS = 100  # in the overlap; fewer match anything
-_STEPS_PER_PARAMETER = 10  # a bound on the time; the tolerance usually ends it sooner
-_LEAST_CURVATURE = 1e-12  # a step that shows less says nothing of the Hessian
-_LEAST_MOVE_MM2 = 1e-6  # a change that moves the points less does nothing, as a turn about a line of points
+_FEWEST_POINTS = 100  # An overlap of fewer points matches anything.
+_STEPS_PER_PARAMETER = 10  # This bounds the time, though the tolerance usually ends a fit sooner.
+_LEAST_CURVATURE = 1e-12  # A step that shows less says nothing of the Hessian.
+_LEAST_MOVE_MM2 = 1e-6  # A change that moves the points less does nothing, like a turn about a line of points.
 _IDENTITY = np.eye(4)
 _ENTRIES = np.eye(16).reshape(16, 4, 4)
 # The generators of each kind of pose: the small changes that it allows.
 AFFINE = _ENTRIES[:12]
 RIGID = np.concatenate([_ENTRIES[[3, 7, 11]], _ENTRIES[[1, 2, 6]] - _ENTRIES[[4, 8, 9]]])
-RIGID_AND_GIRTH = np.concatenate([RIGID, _ENTRIES[[0]] + _ENTRIES[[5]]])  # a scale across the body's axis
+RIGID_AND_GIRTH = np.concatenate([RIGID, _ENTRIES[[0]] + _ENTRIES[[5]]])  # This also scales across the body's axis.
 
 
 class Match(NamedTuple):
@@ -86,7 +86,7 @@ def _maximise(objective: Callable[[np.ndarray], tuple[float, np.ndarray]], size:
     """
     position = np.zeros(size)
     value, gradient = objective(position)
-    inverse_hessian = np.eye(size) * 0.5 / (np.linalg.norm(gradient) + 1e-9)  # negated, as this is a maximum
+    inverse_hessian = np.eye(size) * 0.5 / (np.linalg.norm(gradient) + 1e-9)  # It is negated, as a maximum is sought.
     radius = 1.0
     for _ in range(_STEPS_PER_PARAMETER * size):
         step = inverse_hessian @ gradient

@@ -24,16 +24,16 @@ from medmeld.system.threads import thread_map
 # The most voxels of a level, in the fixed and in the moving scan, which bound the time and the memory.
 _FINEST_VOXELS = (2_500_000, 12_000_000)
 _COARSEST_VOXELS = (150_000, 700_000)
-_CELLS_ACROSS_BODY = 15  # at the coarsest level, which must still show the smaller body's outline
-_MOST_REFINEMENT = 7  # the coarsest cell over the finest; a rigid pose gains nothing from finer detail
-_MOST_CELL_PER_VOXEL = 3  # the finest cell over the finest voxel, so that thick slices do not blur the other scan away
-_UPTAKE_THRESHOLD = 0.5  # of intensities from 0 to 1; between two tracer scans, the background is noise
-_POINTS_PER_LEVEL = (2_400, 8_000, 48_000)  # from the coarsest
-_BODY_POINT_STEP = 16  # a mean distance needs few points
+_CELLS_ACROSS_BODY = 15  # The coarsest level must still show the smaller body's outline.
+_MOST_REFINEMENT = 7  # A rigid pose gains nothing from cells that are finer than the coarsest by more.
+_MOST_CELL_PER_VOXEL = 3  # Thick slices must not blur away the other scan's detail.
+_UPTAKE_THRESHOLD = 0.5  # Between two tracer scans, normalised intensities below this are noise.
+_POINTS_PER_LEVEL = (2_400, 8_000, 48_000)  # The coarsest level comes first.
+_BODY_POINT_STEP = 16  # A mean distance needs few points.
 
 # A voxel's chance of being sampled, by its gradient over the mean one.
-_LEAST_WEIGHT = 0.05  # mutual information needs the flat regions too
-_MOST_WEIGHT = 2  # or the skin would take all the points
+_LEAST_WEIGHT = 0.05  # Mutual information needs the flat regions too.
+_MOST_WEIGHT = 2  # Without a limit, the skin would take all the points.
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,17 +15,17 @@ from medmeld.space.transforms import Affine, rigid_part
 from medmeld.system.progress import track
 
 COARSE, MIDDLE, FINE = range(3)
-Breadth = Literal["nearby", "shifted", "likely", "unlikely"]  # the start alone, or a function of `starts`
+Breadth = Literal["nearby", "shifted", "likely", "unlikely"]  # All but the first name a function of `starts`.
 
-_TOLERANCE_CELLS = {COARSE: 0.05, MIDDLE: 0.02, FINE: 0.005}  # a coarse peak is only a start for the next level
-_FINALISTS = 6  # peaks of one round of starts that go on to the middle level
-_MOST_RIVALS = 3  # each costs a deformation
-_RIVAL_SHARE = 0.7  # of the best peak's score; no deformation makes up for more
-_SAME_PEAK_CELLS = 1.5  # of the coarsest level, which cannot tell nearer peaks apart
-_TIE_RATIO = 1.08  # of two scores; a symmetric object fits as well in several poses, and then the headers know best
-_STEERED_TIE_RATIO = 1.5  # a user's start knows better still
-_LEAST_SCORE = 1e-6  # so that scores can be divided
-_FAINT_EDGES = 0.3  # of the mean gradient; beside a hot lesion, a tracer's muscle and fat are this faint
+_TOLERANCE_CELLS = {COARSE: 0.05, MIDDLE: 0.02, FINE: 0.005}  # A coarse peak is only a start for the next level.
+_FINALISTS = 6  # So many peaks of one round of starts go on to the middle level.
+_MOST_RIVALS = 3  # Each costs a deformation.
+_RIVAL_SHARE = 0.7  # No deformation makes up for a smaller share of the best peak's score.
+_SAME_PEAK_CELLS = 1.5  # The coarsest level cannot tell nearer peaks apart.
+_TIE_RATIO = 1.08  # A symmetric object scores about alike in several poses, and then the headers know best.
+_STEERED_TIE_RATIO = 1.5  # A user's start knows better still.
+_LEAST_SCORE = 1e-6  # Scores are divided by each other.
+_FAINT_EDGES = 0.3  # Beside a hot lesion, a tracer's muscle and fat have only this share of the mean gradient.
 
 
 class Finding(NamedTuple):

@@ -7,10 +7,10 @@ from medmeld.registration.rigid.pyramid import Level
 from medmeld.registration.rigid.translations import best_translations
 
 _WIDER_SEARCH = "Searching more widely"
-_TILT_DEGREES = 20  # about as far as the optimiser turns a scan by itself
-_IN_PLANE_STEP_DEGREES = 10  # finer, as a slice has less to go by
-_ASKEW_DEVIATION_DEGREES = 15  # of a whole body on a couch, about each axis
-_LIMB_DEVIATION_DEGREES = 25  # a raised knee or arm turns further
+_TILT_DEGREES = 20  # The optimiser turns a scan about this far by itself.
+_IN_PLANE_STEP_DEGREES = 10  # A slice has less to go by, and needs finer steps.
+_ASKEW_DEVIATION_DEGREES = 15  # A whole body lies about this far askew on a couch, about each axis.
+_LIMB_DEVIATION_DEGREES = 25  # A raised knee or arm turns further.
 
 
 def shifted(level: Level) -> list[np.ndarray]:
@@ -59,7 +59,7 @@ def mirrored(level: Level, pose: np.ndarray) -> np.ndarray:
 
 def rotations(vectors_degrees: np.ndarray) -> np.ndarray:
     """The 3 x 3 matrix of each rotation vector."""
-    from scipy.spatial.transform import Rotation  # a tenth of a second, which checking a hybrid scan does not need
+    from scipy.spatial.transform import Rotation  # Checking a hybrid scan is spared this slow import.
 
     return Rotation.from_rotvec(vectors_degrees, degrees=True).as_matrix()
 

@@ -9,8 +9,8 @@ from medmeld.registration.rigid.pyramid import Level
 from medmeld.system.compiled import fast_kernel
 from medmeld.system.threads import thread_map
 
-_POINTS = 300  # of the fixed scan; enough to rank starts, which are then optimised on all
-_DISTINCT_CELLS = 2.5  # nearer starts would end on the same peak
+_POINTS = 300  # These are enough to rank starts, which are then optimised on all the points.
+_DISTINCT_CELLS = 2.5  # Nearer starts would end on the same peak.
 
 
 def best_translations(
