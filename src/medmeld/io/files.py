@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from threading import Lock
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from medmeld.core.errors import MedmeldError
 from medmeld.io import limits
@@ -97,7 +97,15 @@ class _BoundedReader(io.BufferedReader):
 
 
 def open_binary(file: File) -> BinaryIO:
-    return cast(BinaryIO, _BoundedReader(io.FileIO(file)) if isinstance(file, Path) else file.open("rb"))
+    if isinstance(file, Path):
+        return cast(BinaryIO, _BoundedReader(io.FileIO(file)))
+    member: Any = file.open("rb")
+    if file.root.getinfo(file.at).compress_type == zipfile.ZIP_DEFLATED:
+        from isal import isal_zlib
+
+        # ISA-L inflates twice as fast as zlib. Should zipfile rename this attribute, it simply goes on with its own.
+        member._decompressor = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS)
+    return member
 
 
 def read_exactly(stream: BinaryIO, buffer: memoryview) -> None:

@@ -17,6 +17,10 @@ Result = TypeVar("Result")
 
 _limit: ContextVar[int | None] = ContextVar("limit", default=None)
 
+# glibc returns freed blocks to the kernel, which must zero them again, until it has seen a larger one freed. Freeing
+# one just under its limit of 32 MB, which costs nothing untouched, lets the work on each slice reuse the last one's.
+bytes(31 * 2**20)
+
 
 @cache
 def _cores() -> int:

@@ -257,3 +257,21 @@ def test_united_imagings_tiles_are_a_volume(tmp_path, syntax):
     tiled.private_block(0x0065, "Image Private Header", create=True).add_new(0x51, "SQ", places)
     found, expected = load(write([tiled], tmp_path)), load(write(stack(), tmp_path / "plain"))
     assert found.shares_grid(expected) and np.array_equal(found.data, expected.data)
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+def test_what_a_sequence_without_a_length_holds_is_not_taken_for_the_files_own(tmp_path, syntax):
+    datasets = stack()
+    for dataset in datasets:
+        icon = item(Rows=2, Columns=2, BitsAllocated=8, PixelData=bytes(4), ContentSequence=[item(Rows=3), item()])
+        updated(dataset, ReferencedStudySequence=[], ReferencedImageSequence=[icon, item(Rows=1)])
+        for element in (
+            dataset["ReferencedStudySequence"],
+            dataset["ReferencedImageSequence"],
+            icon["ContentSequence"],
+        ):
+            element.is_undefined_length = True
+        icon.is_undefined_length_sequence_item = True
+        dataset.file_meta.TransferSyntaxUID = syntax
+    volume = load(write(datasets, tmp_path))
+    assert is_ramp(volume) and volume.header["PatientID"] == "P0042"

@@ -2,8 +2,9 @@
 
 import math
 import re
+import struct
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
@@ -17,7 +18,7 @@ from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 from pydicom.dataelem import convert_raw_data_element
 from pydicom.filereader import data_element_generator
-from pydicom.valuerep import TEXT_VR_DELIMS
+from pydicom.valuerep import EXPLICIT_VR_LENGTH_32, TEXT_VR_DELIMS
 
 from medmeld.core.errors import MedmeldError
 from medmeld.io.files import File, open_binary
@@ -53,6 +54,7 @@ _PRIVATE_TAGS = {
 _CODE_PARTS = "CodeValue", "CodingSchemeDesignator", "CodeMeaning"
 _BINARY_TYPES = {"US": "u2", "SS": "i2", "US or SS": "u2", "UL": "u4", "SL": "i4", "FL": "f4", "FD": "f8"}
 _UNDEFINED_LENGTH = 0xFFFFFFFF
+_ITEM_GROUP, _ITEM = 0xFFFE, 0xE000  # The other tags of this group end an item or a sequence.
 _USUAL_HEADER_BYTES = 2**15  # most fit in this much, and are parsed twice as fast from memory
 _MOST_DEFLATED_BYTES = 2**26  # of a header, so that a small file cannot fill the memory
 PIXEL_DATA = 0x7FE00010
@@ -230,23 +232,35 @@ def read_instance(file: File, more: Iterable[str] = ()) -> Instance:
     wanted = _WANTED + [_tag_and_vr(keyword)[0] for keyword in more] if more else _WANTED
     with open_binary(file) as stream:
         with suppress(Exception):
-            instance = _parse(file, BytesIO(stream.read(_USUAL_HEADER_BYTES)), wanted)
+            instance = _parse(file, BytesIO(stream.read(_USUAL_HEADER_BYTES)), wanted, skips_sequences=True)
             if instance.pixels:
                 return instance
         return _parse(file, stream, wanted)
 
 
-def _parse(file: File, stream: BinaryIO, wanted: Any) -> Instance:
+def _parse(file: File, stream: BinaryIO, wanted: Any, *, skips_sequences: bool = False) -> Instance:
     """pydicom's elements without its datasets, which would cost as much again."""
-    pixels = None
+    pixels, is_at_sequence = None, False
 
-    def at_pixels(tag: int, vr: str | None, length: int) -> bool:
-        nonlocal pixels
+    def must_stop(tag: int, vr: str | None, length: int) -> bool:
+        nonlocal pixels, is_at_sequence
         # pydicom's tags compare slowly, and this runs for every element.
-        if int(tag) not in _PIXEL_TAGS:
-            return False
-        pixels = int(tag), stream.tell(), length
-        return True
+        if int(tag) in _PIXEL_TAGS:
+            pixels = int(tag), stream.tell(), length
+        elif length == _UNDEFINED_LENGTH and skips_sequences and not is_big_endian:
+            is_at_sequence = int(tag) not in wanted
+        return bool(pixels or is_at_sequence)
+
+    def elements() -> Iterator[Any]:
+        nonlocal is_at_sequence
+        while True:
+            yield from data_element_generator(
+                stream, not is_explicit, not is_big_endian, must_stop, specific_tags=wanted
+            )
+            if not is_at_sequence:
+                return
+            is_at_sequence = False
+            _skip_sequence(stream, is_explicit)
 
     stream.seek(0)
     if stream.read(132)[128:] != b"DICM":
@@ -260,13 +274,29 @@ def _parse(file: File, stream: BinaryIO, wanted: Any) -> Instance:
     stream.seek(-len(first), SEEK_CUR)
     is_explicit = first[4:].isalpha()
     is_big_endian = is_explicit and first[0] < first[1]
-    header = _header(
-        data_element_generator(stream, not is_explicit, not is_big_endian, at_pixels, specific_tags=wanted)
-    )
+    header = _header(elements())
     header = replace(header, encodings=convert_encodings(header.text("SpecificCharacterSet").split("\\")))
     syntax = syntax or (uid.ExplicitVRBigEndian if is_big_endian else uid.ImplicitVRLittleEndian)
     sop_class = meta.text("MediaStorageSOPClassUID") or header.text("SOPClassUID")
     return Instance(file, header, _uid(sop_class), _uid(syntax), pixels)
+
+
+def _skip_sequence(stream: BinaryIO, is_explicit: bool) -> None:
+    """Pass a sequence that states no length. pydicom would build a dataset of each item, which is half of its work."""
+    depth = 0
+    while True:
+        start = stream.read(8)
+        group, element, length = struct.unpack("<HHI", start)
+        # The items of a sequence of unknown type are implicit in any file.
+        if is_explicit and group != _ITEM_GROUP and start[4:6].isalpha() and start[4:6].isupper():
+            is_long = start[4:6].decode() in EXPLICIT_VR_LENGTH_32
+            length = int.from_bytes(stream.read(4) if is_long else start[6:], "little")
+        if length == _UNDEFINED_LENGTH:
+            depth += 1
+        elif group != _ITEM_GROUP or element == _ITEM:
+            stream.seek(length, SEEK_CUR)
+        elif not (depth := depth - 1):
+            return
 
 
 def is_directory(file: File) -> bool:
