@@ -12,7 +12,7 @@ import torch
 import medmeld
 from benchmarks.timing import SHARED
 from medmeld.quality.benchmark.papers import PAPERS
-from medmeld.quality.benchmark.statistics import estimate
+from medmeld.quality.benchmark.summary import estimate
 from medmeld.training.patches import as_tensor
 from medmeld.training.recipe import Setup
 from medmeld.training.slices import read_slices

@@ -8,9 +8,8 @@ import numpy as np
 import medmeld
 from benchmarks.timing import SHARED, shared_module
 from medmeld.fusion.classical.activity import variation_in_squares
-from medmeld.fusion.classical.bands import Rule
 from medmeld.fusion.classical.firing_times import ganasala_kumar_times
-from medmeld.fusion.classical.rules import select
+from medmeld.fusion.classical.rules import Rule, select
 
 # Each source's gain, from both sources' peaks and the power of the coefficients that the stimulus grows with.
 READINGS = {

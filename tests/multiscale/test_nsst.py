@@ -3,8 +3,7 @@ import pytest
 from scipy import ndimage
 
 from medmeld.multiscale.atrous import MAXFLAT, PYR
-from medmeld.multiscale.nsst import Nsst, Scale, TightNsst
-from medmeld.multiscale.shear import shear_filters
+from medmeld.multiscale.nsst import Nsst, Scale, TightNsst, shear_filters
 
 SCALES = (Scale(4, 8), Scale(8, 16), Scale(8, 16))
 

@@ -8,10 +8,9 @@ from scipy import ndimage
 
 from medmeld.multiscale.atrous import MAXFLAT, PYR
 from medmeld.multiscale.decomposition import TwoScale
-from medmeld.multiscale.haar import Haar
 from medmeld.multiscale.nsct import Nsct
 from medmeld.multiscale.nsst import Nsst, Scale, TightNsst
-from medmeld.multiscale.pyramid import LaplacianPyramid, gaussian_pyramid, laplacian_pyramid
+from medmeld.multiscale.pyramid import Haar, LaplacianPyramid, gaussian_pyramid, laplacian_pyramid
 
 SCALES = (Scale(4, 8), Scale(8, 16), Scale(8, 16))
 TRANSFORMS = {

@@ -13,8 +13,7 @@ from scipy import stats
 import medmeld
 from medmeld.quality.benchmark.contenders import choose_contenders
 from medmeld.quality.benchmark.papers import PAPERS, comparison_table
-from medmeld.quality.benchmark.statistics import estimate, holm
-from medmeld.quality.benchmark.summary import summarise
+from medmeld.quality.benchmark.summary import estimate, holm, summarise
 from medmeld.quality.benchmark.tables import Table, latex, markdown, summary_tables
 from medmeld.quality.benchmark.trial import PairResult
 from medmeld.quality.pairs import PairPaths, find_pairs

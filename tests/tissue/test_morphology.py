@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from skimage.filters import threshold_multiotsu
 
-from medmeld.tissue.morphology import close, dilate, distance_to, fill_holes
-from medmeld.tissue.otsu import otsu_thresholds
+from medmeld.tissue.morphology import close, dilate, distance_to, fill_holes, otsu_thresholds
 
 
 @given(st.integers(0, 1000), st.sampled_from([(1, 1), (0.7, 1.3), (1, 1, 1), (0.9, 0.9, 2.4)]))

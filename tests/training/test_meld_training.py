@@ -94,10 +94,9 @@ def test_a_run_of_format_version_2_fuses_as_it_did_and_goes_on(tmp_path):
 
 
 def test_an_export_keeps_every_tensor_under_its_name(tmp_path):
-    from medmeld.training.export import export_network
+    from medmeld.training.export import export_network, read_start
     from medmeld.training.meld_network import MULTIPLE, MeldNetwork
     from medmeld.training.recipe import Export
-    from medmeld.training.start import read_start
 
     torch.manual_seed(0)
     network = MeldNetwork(2).requires_grad_(False)

@@ -85,9 +85,9 @@ def test_a_run_that_is_out_of_time_stops_and_exports(folder, tmp_path):
 
 @pytest.mark.parametrize("method", ["meld", "ta-cgan", "siamese-cnn"])
 def test_a_run_can_start_from_the_shipped_weights(method):
+    from medmeld.training.export import read_start
     from medmeld.training.recipe import Setup
     from medmeld.training.slices import Slice
-    from medmeld.training.start import read_start
     from medmeld.training.train import find_recipe
 
     random, start = np.random.default_rng(0), read_start("shipped", method)

@@ -62,6 +62,6 @@ def _weighted_sum(weights: Iterable[float], images: Sequence[np.ndarray]) -> np.
     return cv2.addWeighted(images[0], a, images[1], b, 0) + cv2.addWeighted(images[2], c, images[3], d, 0)
 
 
-# Named as in the shearlet toolbox.
+# The shearlet toolbox gives the pyramids these names.
 PYR = AtrousPyramid((1 / 4, 2 / 4, 1 / 4))
 MAXFLAT = AtrousPyramid((-1 / 32, 0, 9 / 32, 16 / 32, 9 / 32, 0, -1 / 32))

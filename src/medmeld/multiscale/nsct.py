@@ -15,7 +15,7 @@ from numpy.polynomial.polynomial import polyval
 
 from medmeld.multiscale.decomposition import Additive
 
-# Of the maximally flat filters, both assumed. A higher order parts bands more sharply, and rings further.
+# The filters' orders are assumed. A higher order parts bands more sharply, and rings further.
 _PYRAMID_ORDER = 2
 _WEDGE_ORDER = 8
 

@@ -5,7 +5,7 @@ Bands are real, so one complex Fourier transform carries two directions, as its 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -14,10 +14,9 @@ import numpy as np
 
 from medmeld.multiscale.atrous import AtrousPyramid
 from medmeld.multiscale.decomposition import add_up
-from medmeld.multiscale.shear import shear_filters
 
 Border = Literal["symmetric", "wrap", "constant"]
-_FAST_MULTIPLE = 8  # pixels; at other sides, such as 540, the FFT takes up to twice as long for each pixel
+_FAST_MULTIPLE = 8  # At a side that is no multiple of this, such as 540, the FFT takes up to twice as long.
 
 
 class Scale(NamedTuple):
@@ -131,3 +130,34 @@ def _fast_shape(shape: Iterable[int], multiple: int = 1) -> tuple[int, ...]:
 def _pad(band: np.ndarray, shape: tuple[int, ...], before: int, border: Border) -> np.ndarray:
     sides = zip(band.shape, shape, strict=True)
     return np.pad(band, [(before, padded - side - before) for side, padded in sides], border)
+
+
+@cache
+def shear_filters(size: int, directions: int) -> np.ndarray:
+    """`(directions, size, size)` taps that add up to a unit impulse at `(size // 2, size // 2)`."""
+    cells = _pseudo_polar_cells(size).ravel()
+    visits = np.bincount(cells)
+    masks = [np.bincount(cells, np.repeat(window, size)) / visits for window in _meyer_windows(2 * size, directions)]
+    spectra = np.fft.fftshift(np.reshape(masks, (directions, size, size)), axes=(1, 2))
+    taps = np.fft.fftshift(np.fft.ifft2(spectra).real, axes=(1, 2))
+    taps.flags.writeable = False
+    return taps
+
+
+def _pseudo_polar_cells(size: int) -> np.ndarray:
+    """The flat index of each point of `2 * size` lines through the centre of the frequency plane, by angle."""
+    along = np.arange(size)
+
+    def across(starts: np.ndarray) -> np.ndarray:
+        positions = starts[:, None] + along * (size - 2 * starts[:, None]) / size
+        return np.floor(positions + 0.5).astype(int).clip(max=size - 1)
+
+    return np.concatenate([along * size + across(along[::-1]), across(along + 1) * size + along])
+
+
+def _meyer_windows(lines: int, directions: int) -> np.ndarray:
+    """Each direction's weight on each line."""
+    width = lines / directions
+    position = ((np.arange(lines) - width * np.arange(directions)[:, None] + width / 2) % lines - width / 2) / width
+    v = (3 * np.abs(position - 0.5) - 1).clip(0, 1)
+    return np.cos(np.pi / 2 * v**4 * (35 - 84 * v + 70 * v**2 - 20 * v**3)) ** 2

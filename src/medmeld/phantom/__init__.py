@@ -14,7 +14,7 @@ from medmeld.space.transforms import Affine
 
 __all__ = ["Phantom", "Tissue", "make_phantom"]
 
-# T1 signal, FDG uptake in SUV, and Hounsfield units.
+# Each tissue has a T1 signal, an FDG uptake in SUV, and Hounsfield units.
 _APPEARANCE = {
     Tissue.AIR: (0, 0.0, -1000),
     Tissue.CSF: (130, 0.2, 8),
@@ -30,7 +30,7 @@ _APPEARANCE = {
     Tissue.EYE: (150, 0.2, 12),
 }
 _FIELD_MM = (180, 224, 184)
-_PET_FIELD_MM = (240, 270, 230)  # it holds the head after its move
+_PET_FIELD_MM = (240, 270, 230)  # The field still holds the head after its move.
 _FIELD_CENTRE = (0, 3, -6)
 _PET_VOXEL_MM = (2.5, 2.5, 3.0)
 _PET_FWHM_MM = 5.0

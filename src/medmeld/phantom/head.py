@@ -8,7 +8,7 @@ from scipy import ndimage
 
 Triple = tuple[float, float, float]
 
-LESION_CENTRE = (29.0, -31.0, 12.0)  # in the white matter of the right hemisphere
+LESION_CENTRE = (29.0, -31.0, 12.0)  # This is in the white matter of the right hemisphere.
 
 
 class Tissue(IntEnum):

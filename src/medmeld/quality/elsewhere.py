@@ -23,11 +23,11 @@ from medmeld.quality.auditing.findings import SOURCES, MissingResultError
 from medmeld.quality.pairs import PICTURE_SUFFIXES, spread
 from medmeld.system.outputs import check_output, staged
 
-_DIGITS = 15  # scripts often read a name as a number, and a double holds this many exactly
+_DIGITS = 15  # Scripts often read a name as a number, and a double holds this many exactly.
 EXPORTED_NAME = re.compile(rf"(?<!\d)\d{{{_DIGITS}}}(?!\d)")
 _WHITES = (1, 255, 65535)
-_OVERSHOOT = 4  # times white: no method goes this far, and the next white is 255 times as far
-_SURVEYED_RESULTS = 32  # one picture may be too dark or too grey to show how all were saved
+_OVERSHOOT = 4  # No method exceeds white by this factor, and the next white is 255 times as far.
+_SURVEYED_RESULTS = 32  # One picture may be too dark or too grey to show how all were saved.
 
 
 @contextmanager
@@ -99,7 +99,7 @@ class Results:
                 raise MissingResultError(self.folder, name)
             fused = self._levels(self._paths[name], anatomical.shape)
             if fused.ndim < other.ndim and not self._is_luminance:
-                return np.dstack([fused] * 3)  # a method of colour that happened to use none here
+                return np.dstack([fused] * 3)  # The method gives colour, but happened to use none here.
             return like_other(fused, other)
 
         return _method(f"{self.folder.resolve().name}/", read)
@@ -122,5 +122,5 @@ def _as_pictures(task: str, *slices: np.ndarray) -> tuple[str, list[np.ndarray]]
     """The slices in 8 bits, which is what published scripts assume, and the name that they go by."""
     pictures = [np.rint(levels * 255).astype(np.uint8) for levels in slices]
     digest = hashlib.sha256(b"".join([task.encode(), *(picture.tobytes() for picture in pictures)])).digest()
-    least = 10 ** (_DIGITS - 1)  # a leading zero would be lost in a number
+    least = 10 ** (_DIGITS - 1)  # A leading zero would be lost in a number.
     return str(least + int.from_bytes(digest) % (9 * least)), pictures

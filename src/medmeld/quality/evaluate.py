@@ -3,13 +3,13 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
+from typing import Unpack, cast
 
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image, require_same_patient
-from medmeld.display.pair import Pair, Source, make_pair
+from medmeld.display.pair import DisplayOptions, Pair, Source, make_pair
 from medmeld.display.two_tones import has_only_two_tones
 from medmeld.display.window_choice import choose_window
 from medmeld.display.windows import Window, WindowChoice
@@ -18,9 +18,9 @@ from medmeld.quality.metrics import METRICS, QUICK_METRICS, MetricChoice, choose
 from medmeld.quality.sampling import Sample, choose_sample, every_slice
 from medmeld.quality.scores import Scores, fits, score_slices
 
-_OVERSHOOT = 1.5  # times its range: sharpening takes a fused image no further than this
-_OTHER_SCALE = 4  # peaks this many times apart cannot be on one scale
-# The sizes of samples. The first is 40 slices of 512 x 512, and leaves a head of 256 cubed to be scored whole.
+_OVERSHOOT = 1.5  # Sharpening takes a fused image no further than this many times its range.
+_OTHER_SCALE = 4  # Peaks this many times apart cannot be on one scale.
+# The first sample is 40 slices of 512 x 512, which leaves a head of 256 cubed to be scored whole.
 _SAMPLE_PIXELS, _QUICK_SAMPLE_PIXELS = 40 * 2**18, 8 * 2**18
 
 
@@ -33,17 +33,14 @@ def evaluate(
     fused_window: WindowChoice = None,
     exact: bool = False,
     allow_different_patients: bool = False,
-    anatomical_window: WindowChoice = None,
-    other_window: WindowChoice = None,
-    colour_map: str | None = None,
-    grey: bool = False,
+    **display: Unpack[DisplayOptions],
 ) -> Scores:
     """Score a fused image. Read the scores beside `audit`: copying one source does well on most of them.
 
     The sources are windowed and coloured as `fuse` does it, and all three images are rounded to 8 bits.
     A volume's score is the mean over the slices of its finest plane, leaving out those in which a source
     is blank or the metric is undefined. Two tones are scored by their brightness.
-    Past 21 million voxels, the mean is over a sample of the slices, or of a picture's tiles.
+    A scan of more than 21 million voxels is scored on a sample of its slices, or a picture on some of its tiles.
 
     Args:
         anatomical: The first source, as given to `fuse`.
@@ -54,10 +51,7 @@ def evaluate(
             the same as in `anatomical`.
         exact: Score every slice whole, however large the scans.
         allow_different_patients: Go on although the patient IDs differ.
-        anatomical_window: As given to `fuse`.
-        other_window: As given to `fuse`.
-        colour_map: As given to `fuse`.
-        grey: As given to `fuse`.
+        display: `anatomical_window`, `other_window`, `colour_map` and `grey`, as given to `fuse`.
 
     Returns:
         A dict with a number for each key; the colour metrics only if `other` is in colour. A metric that is
@@ -69,14 +63,7 @@ def evaluate(
         >>> evaluate(ramp, ramp.T, ramp, metrics=["entropy", "mutual_information"])
         {'entropy': 8.0, 'mutual_information': 8.0}
     """
-    pair = make_pair(
-        anatomical,
-        other,
-        anatomical_window=anatomical_window,
-        other_window=other_window,
-        colour_map=colour_map,
-        grey=grey,
-    )
+    pair, is_map_named = make_pair(anatomical, other, **display), bool(display.get("colour_map"))
     first, is_array = pair.anatomical.image, is_bare(fused)
     fused = Image(cast(np.ndarray, fused), first.affine) if is_array and first.is_volume else as_image(fused)
     if not allow_different_patients:
@@ -84,7 +71,7 @@ def evaluate(
         require_same_patient(first, fused)
     if is_array and fused_window is None and pair.anatomical.is_bare:
         fused_window = _scale_kept_by_fuse(fused, pair.anatomical)
-    return evaluate_pair(pair, fused, metrics=metrics, exact=exact, window=fused_window, is_map_named=bool(colour_map))
+    return evaluate_pair(pair, fused, metrics=metrics, exact=exact, window=fused_window, is_map_named=is_map_named)
 
 
 def evaluate_pair(

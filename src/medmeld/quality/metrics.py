@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import log
 
 from medmeld.core.errors import MedmeldError
-from medmeld.quality.measures import edges, features, information, perception, pixels, similarity
+from medmeld.quality.measures import edges, features, perception, pixels, similarity
 from medmeld.quality.measures.triple import Triple
 
 MetricChoice = str | Iterable[str] | None
@@ -64,18 +64,18 @@ _DEFAULT = {
         pixels.scd, "SCD", "sum of both sources", "Whether taking away one source leaves the other; at most 2"
     ),
     "mutual_information": Metric(
-        information.mutual_information,
+        pixels.mutual_information,
         "Mutual information",
         "bits, sum of both sources",
         "How well the result's grey levels predict the sources'",
     ),
     "normalised_mutual_information": Metric(
-        information.normalised_mutual_information,
+        pixels.normalised_mutual_information,
         "Normalised MI",
         "Hossny, sum of both sources",
         "Mutual information as a share of the entropies; at most 2",
     ),
-    "entropy": Metric(information.entropy, "Entropy", "bits", "How evenly the grey levels are used; noise raises it"),
+    "entropy": Metric(pixels.entropy, "Entropy", "bits", "How evenly the grey levels are used; noise raises it"),
     "standard_deviation": Metric(
         pixels.standard_deviation, "Standard deviation", "divisor MN", "Overall contrast, in grey levels"
     ),
@@ -178,7 +178,7 @@ _ON_REQUEST = {
         pixels.average_gradient_central, "Central average gradient", "central differences", "As CDDFuse reports it"
     ),
     "mutual_information_nats": Metric(
-        lambda triple: information.mutual_information(triple) * log(2),
+        lambda triple: pixels.mutual_information(triple) * log(2),
         "MI in nats",
         "nats, sum of both sources",
         "As CDDFuse and VIFB report it",

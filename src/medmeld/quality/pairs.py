@@ -15,6 +15,7 @@ import numpy as np
 from medmeld.core.choices import RegistrationMode
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import FUNCTIONAL_MODALITIES, Image, require_same_patient
+from medmeld.layers.loading import load
 
 if TYPE_CHECKING:
     from medmeld.regions.region import Regions
@@ -26,7 +27,7 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif")
 _VOLUME_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd", ".mgz", ".mgh", ".zip")
 _SUFFIXES = (*PICTURE_SUFFIXES, *_VOLUME_SUFFIXES)
 _REGION_SUFFIXES = (".seg.nrrd", *_VOLUME_SUFFIXES, ".dcm")
-# What a folder or file may be called, with its modality. Of two scans, the one listed first is the anatomical.
+# These are the names that a scan may have, with its modality. Of two scans, the one listed first is the anatomical.
 _KINDS = {
     "anatomical": "",
     "a": "",
@@ -81,8 +82,6 @@ class PairPaths:
 
     def load_with_regions(self, mode: RegistrationMode) -> tuple[Image, Image, "Regions | None"]:
         """The same, and the regions in the anatomical scan's world, whichever scan they were drawn on."""
-        from medmeld.layers.loading import load
-
         anatomical = load(self.anatomical, modality=self.anatomical_modality or None)
         other = load(self.other, modality=self.other_modality or None)
         require_same_patient(anatomical, other)

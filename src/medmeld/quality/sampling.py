@@ -10,9 +10,9 @@ import numpy as np
 
 from medmeld.display.pair import Pair, Source
 
-_TILE_PIXELS = 512  # on a side: many times the widest window of any metric
-_FEWEST_PARTS = 8  # with fewer, their spread says little about the error
-_LEAST_SAVING = 2  # a sample must divide the work by this to be worth its error
+_TILE_PIXELS = 512  # A tile's side is many times the widest window of any metric.
+_FEWEST_PARTS = 8  # The spread of fewer parts says little about the error.
+_LEAST_SAVING = 2  # A sample must divide the work by this to be worth its error.
 
 
 class Part(NamedTuple):

@@ -10,24 +10,32 @@ import numpy as np
 from scipy import ndimage
 
 from medmeld.core.blocks import block_mean
-from medmeld.tissue.morphology import close, dilate, distance_to, erode, fill_holes, largest_part
-from medmeld.tissue.otsu import otsu_thresholds, sample_of
+from medmeld.tissue.morphology import (
+    close,
+    dilate,
+    distance_to,
+    erode,
+    fill_holes,
+    largest_part,
+    otsu_thresholds,
+    sample_of,
+)
 
 # The search runs on a grid of about this many cells along the longest side.
 _CELLS = {2: 256, 3: 128}
-_NOISE_BLUR, _SCALP_GAP = 0.004, 0.02  # of the longest side, since the head's radius is not yet known
-_CORE_DEPTH = 0.3  # below this there is only brain
+_NOISE_BLUR, _SCALP_GAP = 0.004, 0.02  # These are shares of the longest side, as the head's radius is not yet known.
+_CORE_DEPTH = 0.3  # Below this there is only brain.
 _SCALP_DEPTH = 0.06
-_LAYER = 0.02  # the step in depth at which a skull is looked for
-_DEEPEST_FLUID = 0.08  # under the surface of a stripped brain
-_BRIDGES = (0.05, 0.065, 0.08, 0.1)  # erosions to try, until the brain comes loose from the scalp
-_CROWN = 0.03  # of a gyrus, which erosion takes off
+_LAYER = 0.02  # A skull is looked for in layers of this depth.
+_DEEPEST_FLUID = 0.08  # Fluid lies no deeper than this under the surface of a stripped brain.
+_BRIDGES = (0.05, 0.065, 0.08, 0.1)  # These erosions are tried in turn, until the brain comes loose from the scalp.
+_CROWN = 0.03  # Erosion takes this much off a gyrus.
 _WIDEST_SULCUS = 0.1
-_DARK = 0.6  # of the core's median: bone, air and T1's fluid lie below
-# Shares of a layer's voxels that are dark: how many more in bone than in the scalp above it, and how many mean bone.
+_DARK = 0.6  # Bone, air and a T1's fluid lie below this share of the core's median.
+# A layer is bone if its share of dark voxels exceeds the scalp's by the first of these, or exceeds the second.
 _SKULL_RISE, _SKULL_SHARE = 0.12, 0.6
-_STRAY_SHARE = 0.01  # of a mask's voxels, which may lie where it should have none
-_LEAST_PART = {2: 0.1, 3: 0.5}  # of the largest: in a slice the hemispheres and the cerebellum may lie apart
+_STRAY_SHARE = 0.01  # This share of a mask's voxels may lie where it should have none.
+_LEAST_PART = {2: 0.1, 3: 0.5}  # In a slice, the hemispheres and the cerebellum may lie apart.
 
 
 def brain_mask(values: np.ndarray, spacing: Sequence[float]) -> tuple[np.ndarray, float]:

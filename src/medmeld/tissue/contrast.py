@@ -10,17 +10,17 @@ import cv2
 import numpy as np
 
 _FEWEST_PIXELS = 50
-_NOISE_BLUR, _SULCUS_BLUR, _BIAS_BLUR = 0.01, 0.05, 0.3  # standard deviations
-_MASK_ERROR = 0.06  # so near its edge, a mask may hold bone or dura
+_NOISE_BLUR, _SULCUS_BLUR, _BIAS_BLUR = 0.01, 0.05, 0.3  # These are standard deviations.
+_MASK_ERROR = 0.06  # So near its edge, a mask may hold bone or dura.
 _RIM = 0.12
-# Of the brain's median brightness. Bone and vessels are void.
+# These are shares of the brain's median brightness. Bone and vessels are void.
 _AIR, _VOID, _DARK_FLUID = 0.15, 0.3, 0.7
-_LEAST_AIR = 0.05  # of the slice: with less around it, this is no head
-_LEAST_SCALP = 0.1  # of the brain's area: with less, the brain has been stripped
-_CORTEX_DEPTHS, _WHITE_MATTER_DEPTH = (0.025, 0.06), 0.08  # under the nearest dark fluid
-_NUCLEI_DEPTH = 0.5  # under the surface: the thalami and basal ganglia are grey, though far from any fluid
-_WHITE_MATTER_PERCENTILE = 80  # of the depth
-_CORTEX_PERCENTILE = 65  # above the median, since the cortex shares pixels with dark fluid
+_LEAST_AIR = 0.05  # What leaves less of the slice to air is no head.
+_LEAST_SCALP = 0.1  # A brain with less tissue than this around it, for its area, has been stripped.
+_CORTEX_DEPTHS, _WHITE_MATTER_DEPTH = (0.025, 0.06), 0.08  # These are measured from the nearest dark fluid.
+_NUCLEI_DEPTH = 0.5  # Deeper than this lie the thalami and basal ganglia, which are grey though far from fluid.
+_WHITE_MATTER_PERCENTILE = 80  # White matter is read where the depth passes this percentile.
+_CORTEX_PERCENTILE = 65  # This is above the median, since the cortex shares pixels with dark fluid.
 
 
 class Contrast(NamedTuple):

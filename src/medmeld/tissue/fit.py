@@ -8,7 +8,7 @@ from medmeld.core.choices import Weighting
 from medmeld.core.errors import MedmeldError
 from medmeld.tissue.brain_mask import brain_mask
 from medmeld.tissue.hmrf import TissueModel
-from medmeld.tissue.otsu import sample_of
+from medmeld.tissue.morphology import sample_of
 from medmeld.tissue.weighting import seen_weighting
 
 CSF, GREY_MATTER, WHITE_MATTER = 1, 2, 3
@@ -17,7 +17,7 @@ _DARK_TO_BRIGHT = {
     "t2": (WHITE_MATTER, GREY_MATTER, CSF),
     "flair": (CSF, WHITE_MATTER, GREY_MATTER),
 }
-USUAL_SHARES = {CSF: 0.15, GREY_MATTER: 0.5, WHITE_MATTER: 0.35}  # of an adult brain
+USUAL_SHARES = {CSF: 0.15, GREY_MATTER: 0.5, WHITE_MATTER: 0.35}  # These are an adult's.
 _FEWEST_VOXELS = 100
 
 

@@ -11,7 +11,7 @@ from medmeld.core.image import Image
 from medmeld.display.colour_maps import luma
 from medmeld.io.sources import ImageSource, ScanSource, as_image, is_bare
 from medmeld.tissue.fit import Fit
-from medmeld.tissue.otsu import sample_of
+from medmeld.tissue.morphology import sample_of
 from medmeld.tissue.weighting import stated_weighting
 
 

@@ -11,22 +11,22 @@ from medmeld.core.choices import Weighting
 from medmeld.core.errors import MedmeldError
 from medmeld.tissue.contrast import Contrast, contrast_of
 
-# By DICOM's terms for AcquisitionContrast. STIR puts the brain's tissues in T2's order.
+# The keys are DICOM's terms for AcquisitionContrast. STIR puts the brain's tissues in T2's order.
 _STATED: dict[str, Weighting] = {"T1": "t1", "T2": "t2", "STIR": "t2", "FLUID_ATTENUATED": "flair"}
 _OTHERS = ("PROTON_DENSITY", "DIFFUSION", "T2_STAR")
-# The usual ranges of the sequences' times, in ms.
+# The sequences' times usually lie within these limits, in milliseconds.
 _LONGEST_T1_ECHO, _SHORTEST_T2_ECHO = 30, 60
 _LONGEST_T1_REPETITION, _SHORTEST_T2_REPETITION = 900, 1500
-_LONGEST_T2_REPETITION = 4500  # some headers give a FLAIR no inversion time, and it is never quicker than this
+_LONGEST_T2_REPETITION = 4500  # Some headers give a FLAIR no inversion time, and it is never quicker than this.
 _T1_INVERSIONS, _FLAIR_INVERSIONS = (400, 1400), (1500, 3200)
 
-_SLICE_PLACES = np.linspace(0.3, 0.75, 7)  # shares of the brain's volume, clear of the skull base and the crown
-# Bounds on `Contrast`, with a gap between each two answers. They were set on the atlas's train split and on four heads.
-_SOME_FLUID, _PLAIN_FLUID = 0.2, 0.6  # on either side of 0
-_PLAIN_RIM = 0.25  # on either side of 1
+_SLICE_PLACES = np.linspace(0.3, 0.75, 7)  # These shares of the brain's volume avoid the skull base and the crown.
+# These bound `Contrast`, with a gap between each two answers. They were set on the atlas's train split and four heads.
+_SOME_FLUID, _PLAIN_FLUID = 0.2, 0.6  # These are distances from 0.
+_PLAIN_RIM = 0.25  # This is a distance from 1.
 _FLAIR_WHITE_MATTER, _T1_WHITE_MATTER, _PLAIN_T1_WHITE_MATTER = 0.96, 0.985, 1.05
-_FLAIR_DARKEST, _T1_DARKEST = 0.6, 0.8  # proton density has no dark fluid
-_T1_SCALP = 0.75  # a T2's crown, which is mostly fluid, looks like a T1 but for its dark scalp
+_FLAIR_DARKEST, _T1_DARKEST = 0.6, 0.8  # Proton density has no dark fluid.
+_T1_SCALP = 0.75  # A T2's crown, which is mostly fluid, looks like a T1 but for its dark scalp.
 
 
 class UnknownWeightingError(MedmeldError):
@@ -89,5 +89,5 @@ def _volume_contrast(values: np.ndarray, brain: np.ndarray, spacing: list[float]
     values, brain = np.moveaxis(values, across, 0), np.moveaxis(brain, across, 0)
     filled = np.count_nonzero(brain, axis=(1, 2)).cumsum()
     contrasts = [contrast_of(values[at], brain[at]) for at in filled.searchsorted(_SLICE_PLACES * filled[-1])]
-    with warnings.catch_warnings(action="ignore"):  # of a figure that no slice shows
+    with warnings.catch_warnings(action="ignore"):  # NumPy warns of a figure that no slice shows.
         return Contrast(*np.nanmedian(contrasts, axis=0))

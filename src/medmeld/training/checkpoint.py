@@ -4,35 +4,50 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from medmeld.core.choices import Weighting
 from medmeld.core.errors import MedmeldError
 from medmeld.system.outputs import staged
 
 FORMAT, _FORMATS = "2", ("1", "2")
-# meld's head for the base band, which format 1 still had, and the places of its weight and bias in the optimiser.
+# Format 1 still had meld's head for the base band. These are its tensors, and their places in the optimiser.
 _DROPPED_FROM_MELD = ("network/heads.3.", "adam/21/", "adam/22/")
 Parts = Mapping[str, torch.nn.Module | torch.optim.Optimizer]
+
+
+class RunSettings(TypedDict):
+    """What a run must keep if it is to be resumed."""
+
+    method: str
+    steps: int
+    batch: int
+    width: int
+    seed: int
+    weighting: Weighting | None
+    start: int  # This is the checksum of the weights that it began from, or 0.
+    data: NotRequired[str]  # This is the digest of its slices.
 
 
 @dataclass
 class State:
     """How far a run has come. `history` has a row of mean losses and validation scores for each report."""
 
-    settings: dict[str, Any]
+    settings: RunSettings
     step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
 
 
 def save_checkpoint(path: Path, parts: Parts, state: State) -> None:
-    tensors = {}
-    for name, part in parts.items():
-        for key, value in _tensors_of(part).items():
-            tensors[f"{name}/{key}"] = value.detach().cpu().contiguous()
+    tensors = {
+        f"{name}/{key}": value.detach().cpu().contiguous()
+        for name, part in parts.items()
+        for key, value in _tensors_of(part).items()
+    }
     with staged(path) as draft:
         draft.write_bytes(save(tensors, {"format": FORMAT, "state": json.dumps(asdict(state))}))
 

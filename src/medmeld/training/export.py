@@ -1,29 +1,32 @@
-"""Writing a trained network as ONNX, checked against PyTorch."""
+"""Writing a trained network as ONNX, and starting another run from it. Tensors keep PyTorch's names."""
 
 import copy
 import logging
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 import onnx
 import torch
 from onnx import helper, numpy_helper
 
+from medmeld.core.choices import Settings
 from medmeld.core.errors import MedmeldError
-from medmeld.fusion.networks.inference import FORMAT, FORMAT_KEY, METHOD_KEY, MULTIPLE_KEY, read_network
+from medmeld.fusion.networks.inference import FORMAT, FORMAT_KEY, METHOD_KEY, MULTIPLE_KEY, open_network, read_network
 from medmeld.system.outputs import staged
-from medmeld.training.recipe import Export
+from medmeld.training.recipe import Export, Recipe
 
 _EXPORTERS = ("torch", "onnx", "onnxscript", "onnx-ir")
 _OPSET = 18
 _REARRANGING = ("Concat", "Unsqueeze")
-_SMALL_TENSOR = 512  # values; halving fewer saves nothing
-HALF_SUFFIX = ".half"  # of a tensor that is stored as float16
+_SMALL_TENSOR = 512  # Halving a tensor of fewer values saves nothing.
+_HALF_SUFFIX = ".half"  # This marks a tensor that is stored as float16.
 
 
 def export_network(export: Export, method: str, path: Path) -> float:
@@ -77,7 +80,7 @@ def _trace(module: torch.nn.Module, channels: int, multiple: int) -> onnx.ModelP
                 if name in module.state_dict() and any(node.op_type in _REARRANGING for node in tensor.consumers())
             )
             program.optimize()
-    except Exception as error:  # three packages raise here, with no class in common
+    except Exception as error:  # Three packages raise here, with no class in common.
         versions = ", ".join(f"{name} {version(name)}" for name in _EXPORTERS)
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise MedmeldError(
@@ -111,6 +114,40 @@ def _halved(model: onnx.ModelProto) -> onnx.ModelProto:
     for tensor in model.graph.initializer:
         values, name = numpy_helper.to_array(tensor), tensor.name
         if values.dtype == np.float32 and values.size > _SMALL_TENSOR:
-            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), name + HALF_SUFFIX))
+            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), name + _HALF_SUFFIX))
             model.graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
     return model
+
+
+class Start(NamedTuple):
+    """An export's tensors, by name."""
+
+    path: Path
+    tensors: dict[str, torch.Tensor]
+
+    @property
+    def checksum(self) -> int:
+        return zlib.crc32(self.path.read_bytes())
+
+    @property
+    def width(self) -> int:
+        """Channels in the first layer."""
+        return next(len(tensor) for name, tensor in self.tensors.items() if name.endswith("weight"))
+
+    def give_to(self, recipe: Recipe) -> None:
+        try:
+            recipe.start_from(self.tensors)
+        except (KeyError, RuntimeError) as error:
+            raise MedmeldError(
+                f"{self.path} does not hold every layer of {recipe.name} at width {recipe.setup.width}. "
+                "Leave out --width, or start from other weights."
+            ) from error
+
+
+def read_start(start: str | Path, method: str) -> Start:
+    """`start` is "shipped", or the path of an export for `method`."""
+    path = open_network(method, Settings(weights=None if start == "shipped" else Path(start))).path
+    stored = onnx.load_model_from_string(path.read_bytes()).graph.initializer
+    return Start(
+        path, {tensor.name.removesuffix(_HALF_SUFFIX): torch.tensor(numpy_helper.to_array(tensor)) for tensor in stored}
+    )

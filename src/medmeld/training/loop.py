@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,14 +12,13 @@ from medmeld.core.errors import MedmeldError
 from medmeld.quality.pairs import spread
 from medmeld.system.progress import track
 from medmeld.training.checkpoint import State, restore, save_checkpoint
-from medmeld.training.export import check_export, export_network
-from medmeld.training.pictures import write_curves, write_samples, write_table
+from medmeld.training.export import Start, check_export, export_network
 from medmeld.training.recipe import Recipe, Setup
-from medmeld.training.run_folder import RunFolder
-from medmeld.training.start import Start
+from medmeld.training.run_folder import RunFolder, write_curves, write_samples, write_table
 
 _REPORTS = 20
 _SECONDS_BETWEEN_CHECKPOINTS = 120
+_SECONDS_BETWEEN_PICTURES = 60
 _SAMPLES = 4
 
 
@@ -29,19 +27,22 @@ def run_loop(
 ) -> float:
     """Train from `state.step` until the last step or the deadline, and export. Returns the export's error."""
     seed = state.settings["seed"]
-    with _own_randomness(setup.device):
+    with (
+        torch.random.fork_rng([torch.cuda.current_device()] if setup.device.type == "cuda" else []),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True),
+    ):
         _seed(setup.device, seed, 0)
         recipe = kind(setup)
         if state.step:
             restore(folder.checkpoint, recipe.parts)
-        elif start:
-            start.give_to(recipe)
-        if not state.step:
+        else:
+            if start:
+                start.give_to(recipe)
             with _evaluating(recipe):
                 check_export(recipe.export(), kind.name)
         between_reports = max(1, setup.steps // _REPORTS)
         losses: list[torch.Tensor] = []
-        last_report = time.monotonic()
+        last_report = last_drawn = time.monotonic()
         for index in track(range(state.step, setup.steps), "Training", setup.steps - state.step):
             # The offset keeps a run from repeating the batches that its starting weights learnt from.
             _seed(setup.device, seed, state.settings["start"] + index + 1)
@@ -53,13 +54,15 @@ def run_loop(
                 means = dict(zip(named, torch.stack(losses).mean(0).tolist(), strict=True))
                 _report(recipe, state, done, means, folder)
                 losses, last_report = [], time.monotonic()
+                if not is_last and now > last_drawn + _SECONDS_BETWEEN_PICTURES:
+                    _draw(recipe, state, folder)
+                    last_drawn = now
             if is_last:
                 break
+        _draw(recipe, state, folder)
         with _evaluating(recipe):
             _seed(setup.device, seed, 0)
-            export = recipe.export()
-            _draw(recipe, state, folder)
-            return export_network(export, kind.name, folder.weights)
+            return export_network(recipe.export(), kind.name, folder.weights)
 
 
 def _report(recipe: Recipe, state: State, step: int, losses: dict[str, float], folder: RunFolder) -> None:
@@ -68,22 +71,17 @@ def _report(recipe: Recipe, state: State, step: int, losses: dict[str, float], f
     with _evaluating(recipe):
         _seed(recipe.setup.device, state.settings["seed"], 0)
         scores = {f"validation_{name}": float(score) for name, score in recipe.validate().items()}
-        state.step = step
-        state.history.append({"step": step, **losses, **scores})
-        save_checkpoint(folder.checkpoint, recipe.parts, state)
-        write_table(folder.table, state.history)
-        if _age(folder.samples) > _SECONDS_BETWEEN_CHECKPOINTS / 2:
-            _draw(recipe, state, folder)
-
-
-def _age(path: Path) -> float:
-    return time.time() - path.stat().st_mtime if path.exists() else math.inf
+    state.step = step
+    state.history.append({"step": step, **losses, **scores})
+    save_checkpoint(folder.checkpoint, recipe.parts, state)
+    write_table(folder.table, state.history)
 
 
 def _draw(recipe: Recipe, state: State, folder: RunFolder) -> None:
     write_curves(folder.curves, state.history)
     chosen = spread(recipe.setup.validation, _SAMPLES)
-    write_samples(folder.samples, [(item.anatomical / 255, item.other / 255, recipe.show(item)) for item in chosen])
+    with _evaluating(recipe):
+        write_samples(folder.samples, [(item.anatomical / 255, item.other / 255, recipe.show(item)) for item in chosen])
 
 
 def _seed(device: torch.device, seed: int, step: int) -> None:
@@ -92,15 +90,6 @@ def _seed(device: torch.device, seed: int, step: int) -> None:
     torch.default_generator.manual_seed(value)
     if device.type == "cuda":
         torch.cuda.manual_seed(value)
-
-
-@contextmanager
-def _own_randomness(device: torch.device) -> Iterator[None]:
-    with (
-        torch.random.fork_rng([torch.cuda.current_device()] if device.type == "cuda" else []),
-        torch.backends.cudnn.flags(enabled=True, deterministic=True),
-    ):
-        yield
 
 
 @contextmanager

@@ -1,21 +1,51 @@
 """How meld is trained."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 
 from medmeld.training.meld_examples import Examples
 from medmeld.training.meld_losses import Weights, meld_losses, outline_loss, steps_across_slices
 from medmeld.training.meld_network import MULTIPLE, MeldNetwork, with_flag
-from medmeld.training.muon import Muon
 from medmeld.training.patches import as_tensor
 from medmeld.training.recipe import Export, Recipe, Setup
 from medmeld.training.slices import Slice
 
-_MUON_RATE = 0.01  # for the inner convolutions
-_ADAM_RATE = 0.003  # for the heads and biases
-_WARM_UP = 30  # steps
-_CLOSING_PACE = 0.45  # of those rates, so that what was learnt is kept
+_MUON_RATE = 0.01  # Muon trains the inner convolutions.
+_ADAM_RATE = 0.003  # Adam trains the heads and biases.
+_WARM_UP = 30  # The rates rise over this many steps.
+_CLOSING_PACE = 0.45  # The closing steps are slower, so that what was learnt is kept.
 _VALIDATION_BATCHES = 24
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum whose step is made orthogonal, so that every direction of a layer learns at one pace (Jordan et al.).
+
+    PyTorch's own takes only matrices, and works in bfloat16, which is slow on most CPUs.
+    """
+
+    def __init__(self, parameters: Iterable[torch.Tensor], lr: float, weight_decay: float = 0.05) -> None:
+        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for weight in group["params"]:
+                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+                momentum.lerp_(weight.grad, 0.1)
+                direction = _orthogonal(weight.grad.lerp(momentum, 0.9).flatten(1))
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.sub_(direction.view(weight.shape), alpha=group["lr"])
+
+
+def _orthogonal(matrix: torch.Tensor) -> torch.Tensor:
+    """Five Newton-Schulz steps bring every singular value near 1."""
+    matrix = matrix / (matrix.norm() + 1e-9)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
+    return matrix
 
 
 class Meld(Recipe):
@@ -82,6 +112,3 @@ class Meld(Recipe):
 def _pace(index: int, steps: int) -> float:
     """The share of the full learning rate: a short rise, a plateau, and a straight fall to nothing."""
     return min((index + 1) / _WARM_UP, 1.0, 1.2 * (1 - index / steps))
-
-
-RECIPES = (Meld,)

@@ -16,9 +16,9 @@ from medmeld.training.patches import Patches, blur
 from medmeld.training.slices import Slice
 
 SIDE = 96
-CELL = 32  # each cell of a patch holds at most one lesion
+CELL = 32  # Each cell of a patch holds at most one lesion.
 _WIDEST_VIEW = 1.5
-_DISGUISED = 0.25  # the share of patches that are made into another kind of scan; the rest change only a little
+_DISGUISED = 0.25  # This share of the patches is made into another kind of scan. The rest change only a little.
 _COLOUR_MAPS = ("brain", "trunk", "limb") * 2 + ("inferno", "hot", "turbo", "viridis")
 
 

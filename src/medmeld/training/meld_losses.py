@@ -17,8 +17,8 @@ class Weights:
     """How much each loss counts."""
 
     picture_scores: float = 1.8
-    volume_scores: float = 0.3  # less, as Qabf and VIF both reward noise
-    grey_fidelity: float = 0.25  # this and the next are beside the edge score
+    volume_scores: float = 0.3  # Volumes count for less, as Qabf and VIF both reward noise.
+    grey_fidelity: float = 0.25  # This and the next are relative to the edge score.
     colour_fidelity: float = 0.6
     differences: float = 0.7
     picture_dimming: float = 3.6
@@ -30,20 +30,20 @@ class Weights:
     added: float = 20.0
     faint_outlines: float = 1.2
     hidden_outlines: float = 8.0
-    picture_outlines: float = 0.06  # this and the next two scale the two above
+    picture_outlines: float = 0.06  # This and the next two scale the two above.
     colour_outlines: float = 0.25
     across_slices: float = 0.5
     grain: float = 27.0
 
 
 GOOD_TRANSFER, LEAST_TRANSFER = 0.5, 0.34
-_PROMINENT_ENERGY = 0.15  # contrast squared times pixels: 5% over 9 pixels across, or 10% over 4
-_GOOD_DIFFERENCES = 1.55  # SCD, of at most 2
-_HIDDEN_OUTLINE = 0.38  # of the better source's contrast: a little above the audit's third
-_VISIBLE_CONTRAST = 0.08  # of the range
-_FLAT_SLOPE = 0.02  # of the range, per pixel
-_UNSEEN_GRAIN = 0.006  # root mean square, of the range
-_SOFT_TISSUE_LEVEL, _FAINT_COLOUR_LEVEL = 0.45, 0.25  # up to which the other source need add no brightness
+_PROMINENT_ENERGY = 0.15  # Contrast squared times area is this for 5% over 9 pixels across, or 10% over 4.
+_GOOD_DIFFERENCES = 1.55  # SCD is at most 2.
+_HIDDEN_OUTLINE = 0.38  # This share of the better source's contrast is a little above the audit's third.
+_VISIBLE_CONTRAST = 0.08  # This and the next two are shares of the range.
+_FLAT_SLOPE = 0.02  # A slope is measured from one pixel to the next.
+_UNSEEN_GRAIN = 0.006  # Grain is a root mean square.
+_SOFT_TISSUE_LEVEL, _FAINT_COLOUR_LEVEL = 0.45, 0.25  # Up to these, the other source need add no brightness.
 
 
 def meld_losses(batch: Batch, fused: Tensor, fused_planted: Tensor, weights: Weights) -> dict[str, Tensor]:

@@ -21,15 +21,15 @@ class Setup:
     steps: int
     batch: int
     width: int
-    is_fine_tuning: bool = False  # the run began from trained weights
+    is_fine_tuning: bool = False  # The run began from trained weights.
 
 
 class Export(NamedTuple):
     """A module from `(slices, channels, rows, columns)` to planes on the same grid, with values from 0 to 1."""
 
     module: torch.nn.Module
-    example: torch.Tensor  # a real input, on which the export is checked
-    multiple: int  # of which rows and columns must be; inference pads to it
+    example: torch.Tensor  # The export is checked on this real input.
+    multiple: int  # Inference pads rows and columns to a multiple of this.
 
 
 class Recipe(ABC):
@@ -39,11 +39,11 @@ class Recipe(ABC):
     draws with `torch.rand` and its kin, keeps all that it learns in `parts`, and then resumes exactly.
     """
 
-    name: ClassVar[str]  # of the recipe, and of the fusion method that runs its export
+    name: ClassVar[str]  # The fusion method that runs the export has this name too.
     steps: ClassVar[int]
     batch: ClassVar[int]
     width: ClassVar[int]
-    with_labels: ClassVar[bool] = False  # and so needs each slice's weighting
+    with_labels: ClassVar[bool] = False  # Tissue labels need each slice's weighting.
     parts: dict[str, torch.nn.Module | torch.optim.Optimizer]
 
     def __init__(self, setup: Setup) -> None:

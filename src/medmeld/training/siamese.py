@@ -15,10 +15,10 @@ from medmeld.training.recipe import Export, Recipe, Setup, copy_into
 from medmeld.training.slices import Slice
 
 _PATCH = 16
-_WINDOW = _PATCH // 2  # the same, after pooling
+_WINDOW = _PATCH // 2  # Pooling halves a patch.
 _BLURS = 5
 _LEAST_VARIANCE = 25 / 255**2
-_CANDIDATES = 4  # patches drawn for each one used, since flat ones teach nothing
+_CANDIDATES = 4  # So many patches are drawn for each one used, since flat ones teach nothing.
 _MOST_PICTURES = 2000
 
 
@@ -145,6 +145,3 @@ def _sharp_and_blurred(source: Patches, count: int) -> tuple[torch.Tensor, torch
     labels = torch.randint(2, (count,), device=patches.device)
     blurs = torch.randint(1, _BLURS + 1, (count,), device=patches.device)
     return torch.stack([patches[places, blurs * (1 - labels)], patches[places, blurs * labels]], 1), labels
-
-
-RECIPES = (SiameseCnn,)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from medmeld.core.choices import RegistrationMode, Weighting
@@ -18,10 +19,10 @@ from medmeld.system.threads import thread_map
 from medmeld.tissue.weighting import UnknownWeightingError
 
 SLICES_PER_VOLUME = 64
-_HELD_OUT = 0.15  # of the cases
-_GAP = 0.03  # of a case's slices, on each side of those held out, since neighbours are nearly alike
-_MOST_UNKNOWN = 0.1  # of the pairs: most series have a few slices at their ends that show too little brain
-_LEAST_RANGE = 0.1  # of the window: a flatter slice is blank
+_HELD_OUT = 0.15  # This share of the cases is used for validation.
+_GAP = 0.03  # Neighbouring slices are nearly alike, so this share on each side of those held out is not used.
+_MOST_UNKNOWN = 0.1  # Most series have a few slices at their ends that show too little brain to be told.
+_LEAST_RANGE = 0.1  # A slice that spans less of the window is blank.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +33,8 @@ class Slice:
     other: np.ndarray  # the same, or with a last axis of RGB
     task: str
     case: str
-    is_from_volume: bool = False  # and so has the scanner's noise, which a published picture has mostly lost
-    weighting: Weighting | None = None  # if the network takes tissue labels, and this is an MRI of a brain
+    is_from_volume: bool = False  # A volume has the scanner's noise, which a published picture has mostly lost.
+    weighting: Weighting | None = None  # It is given only for a brain MRI, and a network that takes labels.
 
     @property
     def planes(self) -> np.ndarray:
@@ -111,8 +112,6 @@ def digest(slices: Sequence[Slice]) -> str:
 
 
 def shrink(picture: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    import cv2
-
     return cv2.resize(picture, (shape[1], shape[0]), interpolation=cv2.INTER_AREA)
 
 

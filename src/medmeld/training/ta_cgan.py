@@ -16,13 +16,13 @@ from medmeld.training.slices import Slice, shrink
 from medmeld.training.ta_cgan_layers import PATCH, Generator, discriminator
 
 _HIGHEST_RATE = 3e-3
-_REAL = 0.9  # the paper's c
-_HALF_SIZE_EVERY = 6  # 6 of the paper's 36 pairs are reduced to the PET's 128 x 128
+_REAL = 0.9  # The paper calls this target c.
+_HALF_SIZE_EVERY = 6  # The paper reduces 6 of its 36 pairs to the PET's 128 x 128.
 _VALIDATION_SLICES = 16
 _CALIBRATION_PATCHES = 128
-_DETAIL_PIXELS = 3.0  # the blur that detail is taken from: about a PET's resolution
-_INSTANCE_NOISE = 0.01  # of the range, so that exactly black air does not give the MRI away
-_DETAIL_GAIN = 4  # brings detail to about the size of the label planes
+_DETAIL_PIXELS = 3.0  # Detail is what a blur of about a PET's resolution takes away.
+_INSTANCE_NOISE = 0.01  # Without this noise, exactly black air would give the MRI away.
+_DETAIL_GAIN = 4  # This brings detail to about the size of the label planes.
 
 
 def spectral_loss(fused: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
@@ -164,7 +164,7 @@ class TaCganTuned(TaCgan):
     batch = 4
     width = 16
     scale = 255.0
-    patch = 2 * PATCH  # the loss now reaches far enough for a small patch's edges to mislead
+    patch = 2 * PATCH  # The loss now reaches far enough for a small patch's edges to mislead.
     rate = 3e-3
     structural_weight = 32.0
 
@@ -197,6 +197,3 @@ def _recoloured(planes: torch.Tensor) -> torch.Tensor:
     channels = torch.where(torch.rand(count, 1, device=device) < 0.5, own, drawn)
     planes[:, 1:4] = planes[torch.arange(count, device=device)[:, None], channels]
     return planes
-
-
-RECIPES = (TaCgan, TaCganTuned, TaCganNoLabels)

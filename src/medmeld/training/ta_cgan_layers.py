@@ -6,9 +6,9 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-PATCH = 64  # six halvings leave one pixel of it
+PATCH = 64  # Six halvings leave one pixel of it.
 _GROWTH = (1, 2, 4, 4, 4, 4)
-_EPSILON = 1e-5  # PyTorch's own, in batch normalisation
+_EPSILON = 1e-5  # PyTorch's batch normalisation adds this to the variance.
 
 
 def _block(convolution: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:

@@ -2,8 +2,8 @@
 
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,8 +16,6 @@ from medmeld.training.slices import digest, read_slices, split_by_case
 if TYPE_CHECKING:
     from medmeld.training.recipe import Recipe
 
-# Each lists its RECIPES.
-_MODULES = ("ta_cgan", "siamese", "meld")
 _EXTRA = ("torch", "onnx", "onnxscript", "safetensors")
 
 
@@ -83,13 +81,14 @@ def train(
     if seed < 0:
         raise MedmeldError(f"--seed must be 0 or more, but is {seed}.")
     files = run_folder(Path(output), [Path(folder)], resume=resume, overwrite=overwrite)
-    _require_extra()
+    if missing := [name for name in _EXTRA if find_spec(name) is None]:
+        raise MedmeldError(f'Training needs {", ".join(missing)}. In the medmeld checkout, run: pip install ".[train]"')
     import torch
 
-    from medmeld.training.checkpoint import State, read_state
+    from medmeld.training.checkpoint import RunSettings, State, read_state
+    from medmeld.training.export import read_start
     from medmeld.training.loop import run_loop
     from medmeld.training.recipe import Setup
-    from medmeld.training.start import read_start
 
     kind = find_recipe(method) if isinstance(method, str) else method
     if device != "cpu" and not (device == "cuda" and torch.cuda.is_available()):
@@ -97,7 +96,7 @@ def train(
     first_weights = read_start(start, kind.name) if start else None
     saved = read_state(files.checkpoint) if resume and files.checkpoint.exists() else None
     # A run goes on with its own choices, though the defaults may have changed since it began.
-    usual = saved.settings if saved else {}
+    usual: Mapping[str, Any] = saved.settings if saved else {}
     weighting = weighting or usual.get("weighting")
     slices = read_slices(Path(folder), register, with_labels=kind.with_labels, weighting=weighting)
     training, validation, split = split_by_case(slices, seed)
@@ -105,12 +104,14 @@ def train(
         saved = read_state(files.checkpoint, has_volumes=True)
     steps, batch = steps or usual.get("steps", kind.steps), batch or usual.get("batch", kind.batch)
     width = width or usual.get("width", (first_weights or kind).width)
-    settings = {"method": kind.name, "steps": steps, "batch": batch, "width": width, "seed": seed}
     origin = first_weights.checksum if first_weights else usual.get("start", 0)
-    state = State({**settings, "weighting": weighting, "start": origin, "data": digest(slices)})
+    settings = RunSettings(
+        method=kind.name, steps=steps, batch=batch, width=width, seed=seed, weighting=weighting, start=origin
+    )
+    settings["data"] = digest(slices)
     if saved:
-        _require_same_run(saved.settings, state.settings, files.checkpoint)
-        state = State(state.settings, saved.step, saved.history)
+        _require_same_run(saved.settings, settings, files.checkpoint)
+    state = State(settings, saved.step, saved.history) if saved else State(settings)
     setup = Setup(training, validation, torch.device(device), steps, batch, width, is_fine_tuning=origin > 0)
     try:
         error = run_loop(kind, setup, state, files, deadline, first_weights)
@@ -120,21 +121,19 @@ def train(
 
 
 def find_recipe(name: str) -> "type[Recipe]":
-    names = []
-    for module in _MODULES:
-        for kind in import_module(f"medmeld.training.{module}").RECIPES:
-            if kind.name == name.lower():
-                return kind
-            names.append(kind.name)
-    raise MedmeldError(f"No network is called {name!r}. Choose from {', '.join(names)}.")
+    from medmeld.training.meld import Meld
+    from medmeld.training.siamese import SiameseCnn
+    from medmeld.training.ta_cgan import TaCgan, TaCganNoLabels, TaCganTuned
+
+    recipes: dict[str, type[Recipe]] = {
+        kind.name: kind for kind in (TaCgan, TaCganTuned, TaCganNoLabels, SiameseCnn, Meld)
+    }
+    if name.lower() not in recipes:
+        raise MedmeldError(f"No network is called {name!r}. Choose from {', '.join(recipes)}.")
+    return recipes[name.lower()]
 
 
-def _require_extra() -> None:
-    if missing := [name for name in _EXTRA if find_spec(name) is None]:
-        raise MedmeldError(f'Training needs {", ".join(missing)}. In the medmeld checkout, run: pip install ".[train]"')
-
-
-def _require_same_run(saved: dict[str, Any], asked: dict[str, Any], path: Path) -> None:
+def _require_same_run(saved: Mapping[str, object], asked: Mapping[str, object], path: Path) -> None:
     changed = [
         {"data": "other data", "start": "another --start"}.get(name, f"--{name} {saved.get(name)}")
         for name in asked

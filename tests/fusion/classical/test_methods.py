@@ -9,9 +9,8 @@ from scipy import ndimage
 
 import medmeld
 from medmeld.display.pair import make_pair
-from medmeld.fusion.classical.intensities import match_histogram
 from medmeld.fusion.classical.methods import METHODS
-from medmeld.fusion.classical.scheme import sample_positions
+from medmeld.fusion.classical.scheme import match_histogram, sample_positions
 
 NAMES = [method.name for method in METHODS]
 RNG = np.random.default_rng(0)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from medmeld.fusion.classical import activity, papcnn, pcnn_rules, rules
-from medmeld.fusion.classical.bands import BandPair
+from medmeld.fusion.classical.rules import BandPair
 from tests.fusion.classical.samples import A, B, around
 
 

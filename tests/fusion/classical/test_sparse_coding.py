@@ -1,6 +1,6 @@
 import numpy as np
 
-from medmeld.fusion.classical.sparse_coding import orthogonal_matching_pursuit
+from medmeld.fusion.classical.lsdl import orthogonal_matching_pursuit
 
 
 def test_matching_pursuit_refits_all_the_atoms_that_it_has_chosen():

@@ -81,7 +81,7 @@ def energy_times_structure(band: np.ndarray) -> np.ndarray:
     It is the weighted local energy (WLE) times the weighted sum of eight-neighbour modified Laplacians (WSEML).
     """
     squares = cv2.copyMakeBorder(band * band, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
-    squares[[0, 0, -1, -1], [0, -1, 0, -1]] = 0  # their padding leaves the corners empty
+    squares[[0, 0, -1, -1], [0, -1, 0, -1]] = 0  # Their padding leaves the corners empty.
     structure = np.sqrt(local_mean(_neighbour_differences(pad(band), np.float32(0.5**0.5))))
     return binomial_mean(squares)[1:-1, 1:-1] * binomial_mean(structure)
 

@@ -24,10 +24,10 @@ GANASALA_KUMAR = Neuron(1465, 1035, 1e-4, decay=0.75, jump=20, first_threshold=0
 
 _SIDE, _CORNER, _UNIT = GANASALA_KUMAR.side, GANASALA_KUMAR.corner, np.float32(GANASALA_KUMAR.unit)
 _JUMP = GANASALA_KUMAR.jump
-_THRESHOLDS = np.cumprod(np.array([1, *[GANASALA_KUMAR.decay] * STEP_LIMIT], np.float32))  # while silent, by step
-_SPREADING_STEP = int((_THRESHOLDS[1:] > _UNIT * _CORNER).sum())  # the first whose pulses capture every neighbour
-_CROWDED_SHARE = 0.16  # of neurons firing before that step, from which stepping them all is quicker
-_STEPS_BETWEEN_CHECKS = 3  # a few steps too many cost less than a check after each
+_SILENT_THRESHOLDS = np.cumprod(np.array([1, *[GANASALA_KUMAR.decay] * STEP_LIMIT], np.float32))
+_SPREADING_STEP = int((_SILENT_THRESHOLDS[1:] > _UNIT * _CORNER).sum())  # From here on, any pulse captures.
+_CROWDED_SHARE = 0.16  # If more of the neurons fire before that step, stepping them all is quicker.
+_STEPS_BETWEEN_CHECKS = 3  # A few steps too many cost less than a check after each.
 
 
 def ganasala_kumar_times(band: np.ndarray, stimulus: np.ndarray, gain: float) -> np.ndarray:
@@ -42,7 +42,7 @@ def ganasala_kumar_times(band: np.ndarray, stimulus: np.ndarray, gain: float) ->
     stimuli = (padded if stimulus is band else pad(stimulus)).ravel()
     natural = np.empty(padded.shape, np.uint8)
     _fire_naturally(natural.ravel(), stimuli, np.float32(gain))
-    natural[0] = natural[-1] = natural[:, 0] = natural[:, -1] = 0  # so that the padding never counts as silent
+    natural[0] = natural[-1] = natural[:, 0] = natural[:, -1] = 0  # The padding must never count as silent.
     early, step = _early_neurons(natural.ravel()), _SPREADING_STEP
     if early.size < _CROWDED_SHARE * natural.size:
         times = natural.copy()
@@ -72,7 +72,7 @@ def _fire_naturally(times: np.ndarray, stimuli: np.ndarray, gain: np.float32) ->
     for i in range(times.size):
         stimulus, threshold, time = abs(stimuli[i]) * gain, np.float32(1), np.float32(1)
         for steps in (32, 16, 8, 4, 2, 1):
-            later = threshold * _THRESHOLDS[steps]
+            later = threshold * _SILENT_THRESHOLDS[steps]
             threshold = later if stimulus < later else threshold
             time += np.float32(steps if stimulus < later else 0)
         times[i] = np.int32(min(time, np.float32(SILENT)))
@@ -120,7 +120,7 @@ def _capture_neighbours(
         for i in linked[:count]:
             activity = _internal_activity(abs(stimuli[i]) * gain, links[i], directional_gradients_at(band, i, width))
             links[i] = 0
-            fires = np.uintp(activity >= _THRESHOLDS[step])
+            fires = np.uintp(activity >= _SILENT_THRESHOLDS[step])
             times[i] -= fires * np.uintp(times[i] - step)
             fired[end] = i
             end += fires
@@ -180,7 +180,7 @@ def _might_fire_again(
             if dy or dx:
                 links += (times[np.uintp(i + dy * width + dx)] < step) * (_CORNER if dy and dx else _SIDE)
     activity = _internal_activity(stimulus, np.uint16(links), directional_gradients_at(band, i, width))
-    return activity >= _JUMP * _THRESHOLDS[step - times[i] - 1]
+    return activity >= _JUMP * _SILENT_THRESHOLDS[step - times[i] - 1]
 
 
 @kernel

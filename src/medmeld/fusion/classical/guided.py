@@ -3,8 +3,7 @@
 import cv2
 import numpy as np
 
-from medmeld.fusion.classical.bands import BandPair, Rule
-from medmeld.fusion.classical.rules import weigh
+from medmeld.fusion.classical.rules import BandPair, Rule, weigh
 from medmeld.multiscale.decomposition import TwoScale
 
 # These sizes, in pixels, and the filters' constants below are those of the authors' program.

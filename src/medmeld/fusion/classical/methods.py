@@ -6,17 +6,15 @@ are assumed here. Its scores are not those of the original.
 
 from medmeld.display.colour_models import INIHS, LINEAR_IHS, LUMA, NIHS
 from medmeld.fusion.classical import activity, guided, lsdl, papcnn, pcnn_rules, rules
-from medmeld.fusion.classical.intensities import match_histogram, match_range
 from medmeld.fusion.classical.pcnn_rules import earliest_firing
 from medmeld.fusion.classical.rules import choose_max, weighted_average
-from medmeld.fusion.classical.scheme import Scheme
+from medmeld.fusion.classical.scheme import Scheme, match_histogram, match_range
 from medmeld.fusion.method import Method
 from medmeld.multiscale.atrous import MAXFLAT, PYR
 from medmeld.multiscale.decomposition import Pixels, TwoScale
-from medmeld.multiscale.haar import Haar
 from medmeld.multiscale.nsct import Nsct
 from medmeld.multiscale.nsst import Nsst, Scale, TightNsst
-from medmeld.multiscale.pyramid import LaplacianPyramid
+from medmeld.multiscale.pyramid import Haar, LaplacianPyramid
 
 _NSST = Nsst(PYR, (Scale(4, 8), Scale(8, 16), Scale(8, 16)))
 _PAPCNN_NSST = TightNsst(MAXFLAT, (Scale(8, 8), Scale(8, 8), Scale(16, 16), Scale(16, 16)))

@@ -8,13 +8,12 @@ import cv2
 import numpy as np
 
 from medmeld.fusion.classical import activity
-from medmeld.fusion.classical.bands import BandPair, Rule
 from medmeld.fusion.classical.pcnn import Neuron, firing_counts
-from medmeld.fusion.classical.rules import EPSILON, take_larger
+from medmeld.fusion.classical.rules import EPSILON, BandPair, Rule, take_larger
 
-_STEPS = 110  # the paper's
-_TOP_LEVEL = 255  # Otsu's threshold is found among 8-bit levels
-_LEAST_OTSU_LEVEL = 0.5  # the peak is divided by it
+_STEPS = 110  # The paper runs this many.
+_TOP_LEVEL = 255  # Otsu's threshold is found among 8-bit levels.
+_LEAST_OTSU_LEVEL = 0.5  # It must not be 0, as the peak is divided by it.
 # Without a stimulus a threshold decays into denormal numbers, which many processors handle a hundred times slower.
 _LEAST_STIMULUS = 1e-20
 
@@ -31,7 +30,7 @@ def adaptive_parameters(stimuli: np.ndarray) -> Parameters | None:
         return None
     otsu = max(_otsu_level(stimuli), _LEAST_OTSU_LEVEL) / _TOP_LEVEL
     ratio = max(float(stimuli.max()) / otsu, 1)
-    memory = exp(log10(deviation))  # the mixed bases are those of the authors' program
+    memory = exp(log10(deviation))  # The mixed bases are those of the authors' program.
     jump = memory + ratio
     decay = otsu * (1 + memory**2 + ratio * memory) / jump
     return Parameters(Neuron(2, 1, 0.5, decay, jump, first_threshold=1, memory=memory), (ratio - 1) / 6)

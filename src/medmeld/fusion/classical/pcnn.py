@@ -16,12 +16,12 @@ import numpy as np
 
 from medmeld.system.compiled import fast_kernel
 
-# Steps for which first firings are followed. By then Ganasala and Kumar's threshold is below float32 rounding.
+# First firings are followed for this many steps. By then Ganasala and Kumar's threshold is below float32 rounding.
 STEP_LIMIT = 60
-SILENT = STEP_LIMIT + 1  # the firing time of a neuron that has not fired
-_TILE = 2048  # neurons whose state stays in the first-level cache
+SILENT = STEP_LIMIT + 1  # A neuron that has not fired has this firing time.
+_TILE = 2048  # The state of so many neurons stays in the first-level cache.
 _CACHE_LINE = 64  # bytes
-_DEAD = -1  # a stimulus that all links together cannot make up for
+_DEAD = -1  # All links together cannot make up for this stimulus.
 
 
 class Neuron(NamedTuple):
@@ -50,7 +50,7 @@ class Pcnn:
         self.neuron = neuron
         self.steps = 0
         self._width = stimulus.shape[1] + 1
-        self._reach = _whole_lines(self._width + 1)  # how far off a neighbour can be
+        self._reach = _whole_lines(self._width + 1)  # No neighbour is further off than this.
         self._stimuli = _flatten(stimulus)
         self._strengths = _flatten(strength) if isinstance(strength, np.ndarray) else None
         self._strength = 0.0 if isinstance(strength, np.ndarray) else strength
@@ -91,7 +91,7 @@ class Pcnn:
         neuron = self.neuron
         # Weights of two and one add up within a byte, with no multiplying.
         weights = None if (neuron.side, neuron.corner) == (2, 1) else np.array([neuron.side, neuron.corner], np.uint16)
-        tile = _TILE // 2 if second_channel else _TILE  # two channels take more of the cache
+        tile = _TILE // 2 if second_channel else _TILE  # Two channels take more of the cache.
         _run(
             (self.steps + 1, steps, self._width, self._reach),
             np.array([neuron.unit, neuron.decay, neuron.jump, neuron.memory, self._strength * neuron.unit], np.float32),

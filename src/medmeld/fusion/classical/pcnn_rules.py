@@ -6,13 +6,12 @@ import numpy as np
 
 from medmeld.fusion.classical import activity
 from medmeld.fusion.classical.activity import Activity
-from medmeld.fusion.classical.bands import BandPair, PerSource, Rule, joint_gain, normalised
 from medmeld.fusion.classical.firing_times import ganasala_kumar_times
 from medmeld.fusion.classical.pcnn import Neuron, firing_counts, firing_times, first_channel_leads
-from medmeld.fusion.classical.rules import select
+from medmeld.fusion.classical.rules import BandPair, PerSource, Rule, joint_gain, normalised, select
 
-# The stand-ins' networks. Their constants are assumed, not their papers'.
-_SIDE, _CORNER = 8119, 5741  # inverse distances: their ratio is the root of two to eight digits
+# These networks are stand-ins, so their constants are assumed and not their papers'.
+_SIDE, _CORNER = 8119, 5741  # Links weigh by inverse distance, and this ratio is the root of two to eight digits.
 _COUNTED_STEPS = 100
 SIMPLIFIED = Neuron(_SIDE, _CORNER, 1 / _SIDE, decay=exp(-0.2), jump=20, first_threshold=exp(-0.2))
 INTERSECTING_CORTICAL = Neuron(

@@ -1,21 +1,71 @@
-"""Rules that choose or blend coefficients by their activity."""
+"""What a fusion rule is, and those that choose or blend coefficients by their activity."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from medmeld.fusion.classical import activity
 from medmeld.fusion.classical.activity import Activity
-from medmeld.fusion.classical.bands import BandPair, PerSource, Rule, normalised
 
-EPSILON = 1e-12  # stands for zero, on greys from 0 to 1
-_SIMILARITY_THRESHOLD = 0.6  # normalised correlation, as in Liu, Chen, Cheng and Peng 2017
-_CONTRAST_OFFSET = 0.1  # of full scale; keeps the noise in air from having the highest contrast
-_DENSITY_BINS = 256  # one for each 8-bit grey
-_LEAST_DENSITY_SPAN = 1e-3  # of full scale, so that a flat band's bins have a width
-_LARGEST_EXPONENT = 50  # far from overflowing float32; a slice can exceed the peak of a volume's sample by any factor
+PerSource = tuple[np.ndarray, np.ndarray]
+# On greys from 0 to 1, a smaller peak is the rounding of an empty band, which must not be scaled up into signal.
+_LEAST_PEAK = 1e-5
+EPSILON = 1e-12  # This stands for zero, on greys from 0 to 1.
+_SIMILARITY_THRESHOLD = 0.6  # Liu, Chen, Cheng and Peng 2017 blend above this normalised correlation.
+_CONTRAST_OFFSET = 0.1  # This keeps the noise in air from having the highest contrast.
+_DENSITY_BINS = 256  # Each 8-bit grey has a bin.
+_LEAST_DENSITY_SPAN = 1e-3  # Even a flat band's bins must have a width.
+_LARGEST_EXPONENT = 50  # A slice can exceed the peak of a volume's sample by any factor, and overflow float32.
+
+
+@dataclass(frozen=True, eq=False)
+class BandPair:
+    """The same band of both sources on one slice. `a` is the anatomical one."""
+
+    a: np.ndarray
+    b: np.ndarray
+    sources: PerSource  # These are the slices themselves.
+    low: "BandPair | None" = None  # Details also know their low bands.
+    _measured: dict[Activity, PerSource] = field(default_factory=dict)
+
+    def measure(self, activity: Activity) -> PerSource:
+        """An activity of both bands, computed once."""
+        if activity not in self._measured:
+            self._measured[activity] = activity(self.a), activity(self.b)
+        return self._measured[activity]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How two bands become one.
+
+    Attributes:
+        apply: Fuses one slice's bands, given the constants.
+        fit: Finds the constants from the same band of one or more slices. A picture is fitted to itself, and a
+            volume once, to a sample, so that its slices are all treated alike.
+    """
+
+    apply: Callable[[BandPair, Any], np.ndarray]
+    fit: Callable[[Sequence[BandPair]], Any] = lambda sample: None
+
+
+def joint_gain(sample: Sequence[BandPair], activity: Activity) -> float:
+    """What scales an activity's peak in either source to 1. Scaled apart, a faint band would rival a strong one."""
+    peak = max(cv2.norm(values, cv2.NORM_INF) for bands in sample for values in bands.measure(activity))
+    return 1 / max(peak, _LEAST_PEAK)
+
+
+def normalised(decide: Callable[..., np.ndarray], *activities: Activity) -> Rule:
+    """The rule `decide(bands, *maps)`, given each activity of both sources, divided by its joint peak."""
+
+    def apply(bands: BandPair, gains: list[float]) -> np.ndarray:
+        measured = zip(map(bands.measure, activities), gains, strict=True)
+        return decide(bands, *((of_a * gain, of_b * gain) for (of_a, of_b), gain in measured))
+
+    return Rule(apply, lambda sample: [joint_gain(sample, activity) for activity in activities])
 
 
 def select(takes_a: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -95,7 +145,7 @@ def _fit_densities(sample: Sequence[BandPair]) -> _Densities:
     for source in values:
         bins = ((source - low) / width).astype(np.intp).clip(max=_DENSITY_BINS - 1)
         shares = np.bincount(bins, minlength=_DENSITY_BINS) / source.size
-        bandwidth = 1.06 * float(source.std()) * source.size**-0.2  # Silverman's rule
+        bandwidth = 1.06 * float(source.std()) * source.size**-0.2  # This is Silverman's rule.
         densities.append(activity.gaussian(shares[None], max(bandwidth / width, 1))[0])
     return _Densities(low + width * (np.arange(_DENSITY_BINS) + 0.5), densities)
 

@@ -1,6 +1,6 @@
 """Running a classical method: colour model, decomposition, a rule for each kind of band, and back again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any
@@ -10,13 +10,19 @@ import numpy as np
 from medmeld.core.choices import Settings
 from medmeld.display.colour_models import ColourModel
 from medmeld.display.pair import Pair, Source
-from medmeld.fusion.classical.bands import BandPair, Rule
-from medmeld.fusion.classical.intensities import IntensityMatching, unchanged
+from medmeld.fusion.classical.rules import BandPair, Rule
 from medmeld.fusion.method import Fuser, slice_by_slice
 from medmeld.multiscale.decomposition import Decomposition
 
-_SAMPLED_QUANTILES = (0.1, 0.37, 0.63, 0.9)  # of a scan's contrast along the stack: evenly spaced, short of its ends
-_THUMBNAIL_SIDE = 64  # pixels that are enough to tell a busy slice from an empty one
+_SAMPLED_QUANTILES = (0.1, 0.37, 0.63, 0.9)  # These are spread through a scan's contrast, short of its ends.
+_THUMBNAIL_SIDE = 64  # So many pixels are enough to tell a busy slice from an empty one.
+IntensityCurve = Callable[[np.ndarray], np.ndarray]
+# It takes the anatomy and the intensity of one or more slices, and gives a curve for the anatomy.
+IntensityMatching = Callable[[np.ndarray, np.ndarray], IntensityCurve]
+
+# An intensity that spans less of full scale is all but empty, and matching to it would black the anatomy out.
+_LEAST_INTENSITY_SPAN = 0.25
+_LEAST_ANATOMY_SPAN = 0.5 / 255  # Under half an 8-bit level, the anatomy is constant.
 
 
 @dataclass(frozen=True)
@@ -86,3 +92,25 @@ def _busy_slices(source: Source) -> np.ndarray:
     contrast = source.window.levels(stack[:, ::rows, ::columns]).reshape(len(stack), -1).std(axis=1)
     running = np.cumsum(contrast, dtype=float)
     return np.append(np.searchsorted(running, running[-1] * np.array(_SAMPLED_QUANTILES)), contrast.argmax())
+
+
+def unchanged(anatomy: np.ndarray) -> np.ndarray:
+    return anatomy
+
+
+def match_range(anatomy: np.ndarray, intensity: np.ndarray) -> IntensityCurve:
+    """Ganasala and Kumar's Eqs. 18 and 19: stretch the anatomy over the intensity's range."""
+    low, span = float(anatomy.min()), float(np.ptp(anatomy))
+    new_low, new_span = float(intensity.min()), float(np.ptp(intensity))
+    if span < _LEAST_ANATOMY_SPAN or new_span < _LEAST_INTENSITY_SPAN:
+        return unchanged
+    return lambda values: (values - low) * (new_span / span) + new_low
+
+
+def match_histogram(anatomy: np.ndarray, intensity: np.ndarray) -> IntensityCurve:
+    """Give the anatomy the intensity's histogram. Black stays black."""
+    if np.ptp(intensity) < _LEAST_INTENSITY_SPAN:
+        return unchanged
+    greys, counts = np.unique(anatomy, return_counts=True)
+    matched = np.sort(intensity, axis=None)[np.cumsum(counts) - 1]
+    return lambda values: np.interp(values, greys, matched).astype(np.float32) * (values > 0)

@@ -1,5 +1,6 @@
 """Finding out, by trial, which channels and sizes a user's method takes, and giving it those."""
 
+import inspect
 import re
 import sysconfig
 import traceback
@@ -19,16 +20,16 @@ from medmeld.display.pair import Pair
 from medmeld.fusion.method import Fuser, slice_by_slice
 from medmeld.fusion.tiles import Tiling, round_up, run_in_tiles
 
-# In pixels: up to eight halvings, and then five with attention windows of 3, 5 or 7.
+# These suit up to eight halvings, and then five with attention windows of 3, 5 or 7.
 _MULTIPLES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 96, 160, 224)
-# The sides, in pixels, that networks of one size are usually built for.
+# Networks of one size are usually built for these sides.
 _FIXED_SIDES = (256, 224, 128, 512)
 # No overshoot of a scale from 0 to 1 reaches this, and nearly every 8-bit slice does.
 _LARGEST_LEVEL = 4
 # A filter's ringing goes a little below 0, at edges. A result from -1 to 1 has all its background far below.
 _LOWEST_LEVEL, _MOST_SHARE_BELOW = -0.25, 0.05
 _ANATOMICAL_NAME = re.compile(r"(?<![a-z])(mri?|anat[a-z]*)(?![a-z])", re.IGNORECASE)
-# Where the code lies that is not the user's.
+# The code in these places is not the user's.
 _LIBRARIES = (str(Path(__file__).parents[2]), *map(sysconfig.get_path, ("stdlib", "purelib")), "<frozen")
 
 
@@ -68,7 +69,7 @@ class Adapter:
         if found := self._found.get(other.shape):
             try:
                 fused = self._run(anatomical, other, *found)
-            except Exception as error:  # the user's code can raise anything
+            except Exception as error:  # The user's code can raise anything.
                 raise MedmeldError(f"The method {self.name} failed: {describe(error)}.") from error
         else:
             fused = self._search(anatomical, other)
@@ -92,7 +93,7 @@ class Adapter:
                     fused = self._run(anatomical, other, layout, tilings)
                 except Exception as error:
                     errors.append(error)
-                    traceback.clear_frames(error.__traceback__)  # they hold a network's activations
+                    traceback.clear_frames(error.__traceback__)  # They hold a network's activations.
                     continue
                 if layout.other < layouts[0].other and not any(len(shape) == other.ndim for shape in list(self._found)):
                     # The function may instead be meant for colour, and have a fault.
@@ -127,7 +128,7 @@ class Adapter:
     def _run_tile(self, layout: Channels, planes: np.ndarray) -> np.ndarray:
         inputs = [planes] if layout.is_stacked else np.split(planes, [layout.anatomical], axis=1)
         result = self.call(*(part.copy() for part in inputs))
-        if hasattr(result, "detach"):  # a PyTorch tensor
+        if hasattr(result, "detach"):  # It is a PyTorch tensor.
             result = result.detach().float().cpu().numpy()
         fused, size = np.array(result, np.float32), planes.shape[2:]
 
@@ -144,6 +145,13 @@ class Adapter:
 def is_anatomical_second(names: Sequence[str]) -> bool:
     """Whether the inputs are named like `pet, mri`."""
     return [bool(_ANATOMICAL_NAME.search(name)) for name in names[:2]] == [False, True]
+
+
+def takes_anatomical_second(function: Callable[..., Any]) -> bool:
+    try:
+        return is_anatomical_second(list(inspect.signature(function).parameters))
+    except (ValueError, TypeError):  # Compiled code may have no signature.
+        return False
 
 
 def like_other(fused: np.ndarray, other: np.ndarray) -> np.ndarray:

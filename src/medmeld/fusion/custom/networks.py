@@ -1,11 +1,9 @@
 """Other people's networks, as ONNX files or PyTorch modules."""
 
 import hashlib
-import inspect
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -16,7 +14,7 @@ import numpy as np
 from medmeld.core.choices import Device, Settings
 from medmeld.core.errors import MedmeldError
 from medmeld.display.pair import Pair
-from medmeld.fusion.custom.adapter import Adapter, Channels, is_anatomical_second
+from medmeld.fusion.custom.adapter import Adapter, Channels, is_anatomical_second, takes_anatomical_second
 from medmeld.fusion.method import Fuser, Method
 from medmeld.fusion.networks.inference import METHOD_KEY, OPEN_NETWORKS, open_session, version_of
 
@@ -68,7 +66,7 @@ def _onnx_adapter(name: str, session: Any) -> Adapter:
     # A free length is a name or None. An unstated shape is empty.
     batch, *lengths = [length if isinstance(length, int) else 0 for length in inputs[0].shape or [None] * 4]
     most_channels = sum(_LAYOUTS[-1][:2])
-    is_channels_last = 0 < lengths[2] <= most_channels  # as from TensorFlow
+    is_channels_last = 0 < lengths[2] <= most_channels  # TensorFlow exports them so.
     rows, columns = lengths[:2] if is_channels_last else lengths[1:]
     output = session.get_outputs()[0].name
 
@@ -96,9 +94,7 @@ def from_module(module: Any, name: str) -> Method:
     """A PyTorch module as a method. It runs where it lies, in evaluation mode, and is left as it was."""
     torch, lock = sys.modules["torch"], threading.Lock()
     example = next((each for each in module.parameters() if each.is_floating_point()), torch.zeros(0))
-    order = 1
-    with suppress(ValueError):  # a compiled module may have no signature
-        order = -1 if is_anatomical_second(list(inspect.signature(module.forward).parameters)) else 1
+    order = -1 if takes_anatomical_second(module.forward) else 1
 
     def call(*planes: np.ndarray) -> Any:
         # PyTorch shares one slice between the cores itself.

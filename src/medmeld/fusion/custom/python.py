@@ -2,10 +2,9 @@
 
 import hashlib
 import importlib
-import inspect
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.fusion.custom.adapter import Adapter, Channels, describe, is_anatomical_second
+from medmeld.fusion.custom.adapter import Adapter, Channels, describe, takes_anatomical_second
 from medmeld.fusion.custom.networks import from_module, is_module, weights_digest
 from medmeld.fusion.method import Method
 
@@ -29,10 +28,7 @@ def from_callable(function: Callable[..., Any], name: str = "") -> Method:
         raise MedmeldError(f"{name} is a class, which holds no trained weights. Make an instance, and give that.")
     if is_module(function):
         return from_module(function, name)
-
-    order = 1
-    with suppress(ValueError, TypeError):  # a function in C may have no signature
-        order = -1 if is_anatomical_second(list(inspect.signature(function).parameters)) else 1
+    order = -1 if takes_anatomical_second(function) else 1
 
     def call(anatomical: np.ndarray, other: np.ndarray) -> Any:
         slices = anatomical[0, 0], other[0, 0] if other.shape[1] == 1 else np.stack(list(other[0]), axis=2)
@@ -51,7 +47,7 @@ def import_method(text: str) -> Method:
         with _importing_from(file.parent if file else Path()), redirect_stdout(sys.stderr):
             module = _run_file(file) if file else importlib.import_module(where)
         function = attrgetter(name)(module)
-    except (Exception, SystemExit) as error:  # the user's code can raise anything, and a script may exit
+    except (Exception, SystemExit) as error:  # The user's code can raise anything, and a script may exit.
         raise MedmeldError(f"Cannot import {text}: {describe(error)}. Give file.py:name or module:name.") from error
     if not callable(function):
         raise MedmeldError(f"{text} is a {type(function).__name__}. Name a function or a PyTorch module.")
@@ -93,7 +89,7 @@ def _importing_from(folder: Path) -> Iterator[None]:
     finally:
         sys.path.remove(str(folder))
         if str(folder) not in sys.path:
-            sys.path.append(str(folder))  # for imports inside its functions
+            sys.path.append(str(folder))  # Its functions may import later.
         added = set(sys.modules) - known
         neighbours = {name for name in added if "." not in name and _lies_in(sys.modules[name], folder)}
         for name in added:

@@ -13,7 +13,7 @@ from medmeld.fusion.method import Fuser, Method, Slab
 from medmeld.fusion.networks.inference import open_network
 
 _REFERENCE = "Kang, Lu and Zhang 2020"
-_MOST_VOXELS = 2**25  # a larger volume is labelled on a coarser grid, to bound the memory
+_MOST_VOXELS = 2**25  # A larger volume is labelled on a coarser grid, to bound the memory.
 _UNLABELLED = "It was fused without tissue labels, as the anatomical scan is not plainly a T1, T2 or FLAIR of a brain."
 _recognised = WeakKeyDictionary[Pair, Weighting | None]()
 

@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
 from medmeld.core.choices import Device, Settings, Weighting
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image, require_same_patient
-from medmeld.display.pair import Pair, make_pair
-from medmeld.display.windows import WindowChoice
+from medmeld.display.pair import DisplayOptions, Pair, make_pair
 from medmeld.fusion.catalogue import MethodChoice, find_method
 from medmeld.fusion.fuse import prepare
 from medmeld.fusion.method import Fuser, Method, Slab
@@ -29,9 +28,9 @@ if TYPE_CHECKING:
     from medmeld.regions.reading import RegionSource
     from medmeld.regions.region import Regions
 
-_MOST_ROUNDS = 10_000  # hours of fusing
-_LEAST_CONTRAST = 0.01  # of the window: under three grey levels, which rounding would decide
-_SURVEYED_SLICES = 48  # enough to tell how the body's volume is spread
+_MOST_ROUNDS = 10_000  # More would take hours.
+_LEAST_CONTRAST = 0.01  # A smaller share of the window is under three grey levels, which rounding would decide.
+_SURVEYED_SLICES = 48  # So many are enough to tell how the body's volume is spread.
 
 
 @dataclass(frozen=True)
@@ -61,9 +60,6 @@ class LesionPlan:
         return [(float(size), sign * float(contrast)) for size, contrast, sign in combinations if size < extent]
 
 
-_USUAL_PLAN = LesionPlan()
-
-
 def audit(
     anatomical: ImageSource,
     other: ImageSource,
@@ -79,10 +75,7 @@ def audit(
     weighting: Weighting | None = None,
     colour_guard: bool = True,
     allow_different_patients: bool = False,
-    anatomical_window: WindowChoice = None,
-    other_window: WindowChoice = None,
-    colour_map: str | None = None,
-    grey: bool = False,
+    **display: Unpack[DisplayOptions],
 ) -> Audit:
     """Find out whether small lesions survive a method, and whether it adds structure of its own.
 
@@ -105,10 +98,7 @@ def audit(
         weighting: As for `fuse`.
         colour_guard: As for `fuse`.
         allow_different_patients: As for `fuse`.
-        anatomical_window: As for `fuse`.
-        other_window: As for `fuse`.
-        colour_map: As for `fuse`.
-        grey: As for `fuse`.
+        display: `anatomical_window`, `other_window`, `colour_map` and `grey`, as for `fuse`.
 
     Examples:
         >>> mri = ct = np.full((128, 128), 0.5, np.float32)
@@ -117,14 +107,7 @@ def audit(
         (0.0, 1.0)
     """
     settings = Settings(Path(weights) if weights else None, device, weighting, colour_guard)
-    pair = make_pair(
-        anatomical,
-        other,
-        anatomical_window=anatomical_window,
-        other_window=other_window,
-        colour_map=colour_map,
-        grey=grey,
-    )
+    pair = make_pair(anatomical, other, **display)
     if not allow_different_patients:
         require_same_patient(pair.anatomical.image, pair.other.image)
     drawn = None if regions is None else _as_regions(regions, pair.anatomical.image, allow_different_patients)
@@ -138,7 +121,7 @@ def find_audited(choice: MethodChoice | None, weights: Path | None) -> Method:
 
 
 def audit_pair(
-    pair: Pair, method: Method, settings: Settings, *, regions: "Regions | None" = None, plan: LesionPlan = _USUAL_PLAN
+    pair: Pair, method: Method, settings: Settings, *, regions: "Regions | None" = None, plan: LesionPlan
 ) -> Audit:
     """`audit` for a pair whose windows are already chosen, and regions in the anatomical scan's world."""
     fuser = prepare(pair, method, settings)

@@ -11,10 +11,10 @@ from medmeld.core.errors import MedmeldError
 
 SOURCES = ("anatomical", "other")
 PAIRINGS = ("alike", "opposite")
-# Shares of a lesion's contrast.
-LOST_BELOW = 0.25  # half of what the 50% blend keeps
-CLIPPED_BELOW = 0.75  # with less than this left, the limit of a window or of a scan has changed the lesion
-_NOTABLE_SHARE = 0.001  # of the body: a few stray pixels are no structure
+# These two are shares of a lesion's contrast.
+LOST_BELOW = 0.25  # This is half of what the 50% blend keeps.
+CLIPPED_BELOW = 0.75  # With less than this left, the limit of a window or of a scan has changed the lesion.
+_NOTABLE_SHARE = 0.001  # Stray pixels in less of the body than this are no structure.
 
 
 class MissingResultError(MedmeldError):
@@ -71,9 +71,6 @@ class Outcome(NamedTuple):
         transfer = np.median([lesion.transfer for lesion in lesions])
         return cls(len(lesions), float(transfer), float(np.mean([lesion.is_lost for lesion in lesions])))
 
-    def to_dict(self) -> dict[str, Any]:
-        return self._asdict() if self.lesions else {"lesions": 0, "transfer": None, "lost": None}
-
 
 class Outline(NamedTuple):
     """How much of a real region's outline shows. The figures are NaN if neither scan shows any of it."""
@@ -84,16 +81,15 @@ class Outline(NamedTuple):
     hidden: float  # the share of them at which that is under a third
     grain: float  # fine texture inside the region, over the 50% blend's
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            key: None if isinstance(value, float) and np.isnan(value) else value
-            for key, value in self._asdict().items()
-        }
-
     def __str__(self) -> str:
         if not self.points:
             return f"Neither scan shows the outline of {self.name}."
         return f"The outline of {self.name} keeps {self.kept:.0%} of its contrast; {self.hidden:.1%} of it is hidden."
+
+
+def _for_json(figures: Outcome | Outline) -> dict[str, str | float | None]:
+    fields = figures._asdict().items()
+    return {key: None if isinstance(value, float) and np.isnan(value) else value for key, value in fields}
 
 
 _GROUPINGS: dict[str, Callable[[Lesion], float | str]] = {
@@ -168,14 +164,14 @@ class Audit:
         """The findings, ready for JSON."""
         findings: dict[str, Any] = {"method": self.method, "size_unit": self.size_unit}
         for source in SOURCES:
-            findings[source] = getattr(self, source).to_dict() | {"lost_to_window": self.lost_to_window(source)}
+            findings[source] = _for_json(getattr(self, source)) | {"lost_to_window": self.lost_to_window(source)}
             for by in _GROUPINGS:
                 findings[source][f"by_{by}"] = {
-                    value if isinstance(value, str) else f"{value:g}": outcome.to_dict()
+                    value if isinstance(value, str) else f"{value:g}": _for_json(outcome)
                     for value, outcome in self.breakdown(source, by).items()
                 }
-        findings |= {pairing: getattr(self, pairing).to_dict() for pairing in PAIRINGS}
-        findings["outlines"] = [outline.to_dict() for outline in self.outlines]
+        findings |= {pairing: _for_json(getattr(self, pairing)) for pairing in PAIRINGS}
+        findings["outlines"] = list(map(_for_json, self.outlines))
         findings["rounds_left_out"] = len(self.missing)
         return findings | {"added_structure": self.added_structure, "adds_structure": self.adds_structure}
 

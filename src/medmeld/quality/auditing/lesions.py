@@ -11,11 +11,11 @@ from medmeld.display.pair import Pair, Source
 from medmeld.fusion.coverage import FADE_MM
 from medmeld.quality.auditing.findings import CLIPPED_BELOW
 
-_AIR_LEVEL = 0.08  # of the window: above the noise around a body
-_AIR_BLUR_PIXELS = 5  # so that single bright pixels are no body
-_GAP_PIXELS = 16  # between lesions, so that one's halo is not read as another
+_AIR_LEVEL = 0.08  # The noise around a body stays below this share of the window.
+_AIR_BLUR_PIXELS = 5  # The blur keeps single bright pixels from counting as body.
+_GAP_PIXELS = 16  # Lesions lie this far apart, so that one's halo is not read as another.
 # These bound the time on a large slice.
-_MOST_PLACES = 4096  # drawn at random
+_MOST_PLACES = 4096
 _TRIES_PER_LESION = 12
 _PALETTE_COLOURS = 256
 

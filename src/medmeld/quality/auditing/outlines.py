@@ -7,22 +7,22 @@ from scipy import ndimage
 
 from medmeld.display.pair import Pair
 from medmeld.quality.auditing.findings import Outline
-from medmeld.quality.auditing.lab import as_lab
+from medmeld.quality.auditing.rounds import as_lab
 from medmeld.regions.patch import Patch
 from medmeld.regions.region import Regions, placed_on
 from medmeld.system.threads import thread_map
 
-_HIDDEN_BELOW = 1 / 3  # of the better scan's contrast, which leaves the faintest outline barely noticeable
-_VISIBLE_CONTRAST = 10  # in CIELAB: about four times the least that the eye notices
+_HIDDEN_BELOW = 1 / 3  # With less of the better scan's contrast, the faintest outline is barely noticeable.
+_VISIBLE_CONTRAST = 10  # In CIELAB, this is about four times the least that the eye notices.
 # Contrast is read this far inside and outside the outline, which allows for a contour that is a little off.
 _REACH_MM = 4.0
-_BLUR_MM = 2.0  # so that noise is no contrast
-_NORMAL_MM = 3.0  # the outline's direction is that of the region after this blur
-_MARGIN_MM = _REACH_MM + 4 * _BLUR_MM  # as far as the blur reads
-_GRAIN_MM = 1.5  # texture finer than this is noise more than anatomy
-_CORE_MM = 3.0  # grain is read this far inside, clear of the outline's own edge
+_BLUR_MM = 2.0  # The blur keeps noise from counting as contrast.
+_NORMAL_MM = 3.0  # The outline's direction is that of the region after this blur.
+_MARGIN_MM = _REACH_MM + 4 * _BLUR_MM  # The blur reads this far from the outline.
+_GRAIN_MM = 1.5  # Texture finer than this is noise more than anatomy.
+_CORE_MM = 3.0  # Grain is read this far inside, clear of the outline's own edge.
 
-Slices = Callable[[int], np.ndarray]  # from a position to that slice, grey or RGB from 0 to 1
+Slices = Callable[[int], np.ndarray]  # It gives the slice at a position, grey or RGB from 0 to 1.
 
 
 def outline_probes(pair: Pair, regions: Regions) -> list["OutlineProbe"]:
@@ -53,14 +53,14 @@ class OutlineProbe:
         self._ends = ends[..., ndimage.map_coordinates(is_covered, ends, order=0).all(axis=0)]
 
         first, second = (self._read(source.__getitem__) for source in (pair.anatomical, pair.other))
-        best = np.maximum(*(self._contrast(as_lab(shown, is_rgb=True)) for shown in (first, second)))
+        best = np.maximum(*(self._contrast(as_lab(shown)) for shown in (first, second)))
         self._ends, self._best = self._ends[..., best >= _VISIBLE_CONTRAST], best[best >= _VISIBLE_CONTRAST]
-        self._blend_grain = self._grain(as_lab((first + second) / 2, is_rgb=True))
+        self._blend_grain = self._grain(as_lab((first + second) / 2))
 
     def measure(self, fused: Slices) -> Outline:
         if not self._best.size:
             return Outline(self._name, 0, np.nan, np.nan, np.nan)
-        lab = as_lab(self._read(fused), is_rgb=True)
+        lab = as_lab(self._read(fused))
         kept = self._contrast(lab) / self._best
         grain = self._grain(lab) / self._blend_grain if self._blend_grain else np.nan
         return Outline(self._name, len(kept), float(np.median(kept)), float(np.mean(kept < _HIDDEN_BELOW)), grain)

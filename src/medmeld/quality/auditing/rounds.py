@@ -4,18 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from medmeld.display.colour_maps import luma
 from medmeld.display.pair import Pair
-from medmeld.quality.auditing.added import added_structure
 from medmeld.quality.auditing.findings import CLIPPED_BELOW, PAIRINGS, SOURCES, Example, Lesion
-from medmeld.quality.auditing.lab import as_lab
 from medmeld.quality.auditing.lesions import Canvas, Spot, body_mask, fully_fused, plant, plant_at
 
 _WORST_EXAMPLES = 6
-_SURROUNDINGS_PIXELS = 20  # shown on each side of an example
-_GREY_LEVEL = 1 / 255  # a smaller change is lost in any 8-bit picture
-_WARMTH_IN_GREY_LEVELS = 0.9  # on mid-grey, red less blue moves CIELAB this far for each step that brightness would
+_SURROUNDINGS_PIXELS = 20  # An example shows this much on each side of its lesion.
+_GREY_LEVEL = 1 / 255  # A smaller change is lost in any 8-bit picture.
+_WARMTH_IN_GREY_LEVELS = 0.9  # On mid-grey, red less blue moves CIELAB this far for each step that brightness would.
+_VISIBLE_STEP = 0.02  # This is five grey levels, well above rounding.
+_DISTANCES_PIXELS = (1, 2, 4)  # Ringing shows at the shortest distance, and halos at the longest.
 
 
 class Round(NamedTuple):
@@ -29,9 +31,9 @@ class Round(NamedTuple):
 class _Scan(NamedTuple):
     """One source on one slice."""
 
-    levels: np.ndarray  # on its usual scale, unclipped
+    levels: np.ndarray  # These are on the scan's usual scale, and not clipped.
     windowed: np.ndarray
-    shown: np.ndarray  # and coloured
+    shown: np.ndarray  # This is windowed and coloured.
 
     @classmethod
     def of(cls, canvas: Canvas, levels: np.ndarray) -> "_Scan":
@@ -111,7 +113,7 @@ def _examine(
     if np.abs(change).max() >= _GREY_LEVEL:
         transfer = shown * _arrival(_change(spot, before, after), change, source, has_two_tones)
     elif spot.contrast < 0 and shown >= CLIPPED_BELOW:
-        return None  # a cold spot, in tissue that the colour map already draws as having no uptake
+        return None  # The colour map already draws this cold spot's tissue as having no uptake.
     else:
         transfer = shown = 0.0
     lesion = Lesion(source, spot.size, spot.contrast, (position, *spot.centre), transfer, shown)
@@ -134,7 +136,7 @@ def _examine_both(
     """With two signs to choose from, any visible change counts: its size in CIELAB, over the better source's."""
 
     def contrast(without: np.ndarray, lesioned: np.ndarray) -> float:
-        first, second = (as_lab(image[spot.box], is_rgb=image.ndim == 3) for image in (without, lesioned))
+        first, second = (as_lab(image[spot.box]) for image in (without, lesioned))
         return float(np.linalg.norm(np.tensordot(spot.disc, second - first, 2)))
 
     scans = list(zip(clean, planted, strict=True))
@@ -164,3 +166,30 @@ def _change(spot: Spot, without: np.ndarray, lesioned: np.ndarray) -> np.ndarray
 def _projection(found: np.ndarray, wanted: np.ndarray) -> float:
     found, wanted = np.broadcast_arrays(found, wanted)
     return float((found * wanted).sum() / (wanted * wanted).sum())
+
+
+def added_structure(anatomical: np.ndarray, other: np.ndarray, fused: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """The pixels from which brightness rises or falls, to one nearby, visibly more than in both sources together.
+
+    Any fixed mix of the sources with gains from 0 to 1 has none, and nor has their maximum. Halos, ringing,
+    sharpening and invented patterns do.
+    """
+    brightness = luma(fused) if fused.ndim == 3 else fused
+    channels = np.ascontiguousarray(np.moveaxis(np.atleast_3d(other), 2, 0))
+    added = np.zeros(brightness.shape, bool)
+    for distance in _DISTANCES_PIXELS:
+        for here, there in (
+            (np.s_[..., :-distance], np.s_[..., distance:]),
+            (np.s_[..., :-distance, :], np.s_[..., distance:, :]),
+        ):
+            step, first, second = (image[there] - image[here] for image in (brightness, anatomical, channels))
+            highest = np.maximum(first, 0) + second.max(axis=0, initial=0)
+            lowest = np.minimum(first, 0) + second.min(axis=0, initial=0)
+            added[here] |= (np.maximum(step - highest, lowest - step) > _VISIBLE_STEP) & region[here] & region[there]
+    return added
+
+
+def as_lab(slices: np.ndarray) -> np.ndarray:
+    """One grey slice, or any number in sRGB, in CIELAB. Distances there are about what the eye sees."""
+    rgb = np.ascontiguousarray(np.dstack([slices] * 3) if slices.ndim == 2 else slices, np.float32)
+    return cv2.cvtColor(rgb.reshape(-1, *rgb.shape[-2:]), cv2.COLOR_RGB2Lab).reshape(rgb.shape)

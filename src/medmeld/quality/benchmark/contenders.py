@@ -73,7 +73,7 @@ def choose_contenders(choices: Sequence[str], pairs: Sequence[PairPaths]) -> lis
 
 
 def _exists(text: str) -> bool:
-    return os.access(text, os.F_OK)  # Path.exists raises on a name that is too long
+    return os.access(text, os.F_OK)  # Path.exists raises on a name that is too long.
 
 
 def _split_label(text: str) -> tuple[str, str]:
@@ -93,7 +93,7 @@ def _contender(label: str, text: str, pairs: Sequence[PairPaths]) -> Contender:
     else:
         contender = Contender(text, label)
     if not contender.results:
-        contender.method(pairs[0].task)  # fails now, and not after an hour
+        contender.method(pairs[0].task)  # A wrong method fails now, and not after an hour.
     return contender
 
 

@@ -33,7 +33,7 @@ def write_files(
     )
     write_csv(
         paths["summary.csv"],
-        ("task", "pairs", "cases", "method", "against", "measure", *Statistic._fields),
+        ("task", "pairs", "cases", "method", "against", "measure", *Statistic.__annotations__),
         (
             (task, about_task["pairs"], about_task["cases"], method, about_task["against"], key, *figure.values())
             for task, about_task in summary.items()
@@ -57,6 +57,6 @@ def write_files(
 
 def _trade_off(summary: TaskSummary, labels: dict[str, str]) -> Iterator[tuple[str, tuple[float, float]]]:
     for method, figures in summary["methods"].items():
-        *lost, score = (figures[key]["mean"] for key in ("lost_anatomical", "lost_other", "qabf"))
-        if None not in (*lost, score):
-            yield labels[method], (max(lost), score)
+        first, second, score = (figures[key]["mean"] for key in ("lost_anatomical", "lost_other", "qabf"))
+        if first is not None and second is not None and score is not None:
+            yield labels[method], (max(first, second), score)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from medmeld.quality.benchmark.contenders import BASELINES
-from medmeld.quality.benchmark.statistics import estimate
+from medmeld.quality.benchmark.summary import estimate
 from medmeld.quality.benchmark.tables import Table, title_of
 from medmeld.quality.benchmark.trial import PairResult
 from medmeld.quality.metrics import METRICS

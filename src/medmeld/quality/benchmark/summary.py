@@ -1,18 +1,60 @@
-"""From one row per pair and method to one figure per task, method and measure."""
+"""From one row per pair and method to means, intervals and paired tests.
 
-from collections import defaultdict
+The case, not the slice, is the independent unit.
+"""
+
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from operator import sub
+from typing import NamedTuple, TypedDict
 
 import numpy as np
+from scipy.special import stdtr, stdtrit
 
-from medmeld.quality.benchmark.statistics import estimate, holm
 from medmeld.quality.benchmark.trial import PairResult
 
-TaskSummary = dict[str, Any]
+SIGNIFICANCE = 0.05  # Tests and intervals are both at the customary level.
+_ROUND_OFF = 1e-7  # A standard error below this is float32's, and no measure of chance.
 
 
-class Statistic(NamedTuple):
+class Interval(NamedTuple):
+    """A mean, its 95% confidence interval, and the two-sided p-value of its being zero. What is unknown is `None`."""
+
+    mean: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+
+
+def estimate(values: Sequence[float], cases: Sequence[str]) -> Interval:
+    """The mean of the finite `values`. Its error comes from leaving out each case in turn (the jackknife).
+
+    With one value per case, or equally many, this is Student's t-test on the cases' means.
+    """
+    is_finite = np.isfinite(values)
+    numbers = np.asarray(values)[is_finite]
+    if not numbers.size:
+        return Interval()
+    mean = float(numbers.mean())
+    _, groups, counts = np.unique(np.asarray(cases)[is_finite], return_inverse=True, return_counts=True)
+    degrees = len(counts) - 1
+    if not degrees:
+        return Interval(mean)
+    without_each = (numbers.sum() - np.bincount(groups, numbers)) / (len(numbers) - counts)
+    error = float(np.sqrt(degrees * without_each.var()))
+    margin = float(stdtrit(degrees, 1 - SIGNIFICANCE / 2)) * error
+    p = float(2 * stdtr(degrees, -abs(mean) / error)) if error > _ROUND_OFF else None
+    return Interval(mean, mean - margin, mean + margin, p)
+
+
+def holm(p_values: dict[str, float]) -> dict[str, float]:
+    """The p-values adjusted for there being several."""
+    adjusted, floor = {}, 0.0
+    for rank, name in enumerate(sorted(p_values, key=p_values.__getitem__)):
+        adjusted[name] = floor = min(1.0, max(floor, p_values[name] * (len(p_values) - rank)))
+    return adjusted
+
+
+class Statistic(TypedDict):
     """A mean with its interval, and its paired difference from the method that others are compared against."""
 
     mean: float | None
@@ -24,34 +66,44 @@ class Statistic(NamedTuple):
     p: float | None
 
 
+class TaskSummary(TypedDict):
+    """One task, as `summary.json` holds it. `outlined` counts the pairs that have real outlines."""
+
+    pairs: int
+    cases: int
+    outlined: int
+    against: str
+    methods: dict[str, dict[str, Statistic]]  # They are keyed by method, and then by measure.
+
+
 def summarise(rows: Sequence[PairResult], against: str) -> dict[str, TaskSummary]:
-    """For each task, its counts, and `methods`: method -> measure -> a `Statistic`'s fields."""
-    tasks: dict[str, dict[str, dict[str, PairResult]]] = defaultdict(lambda: defaultdict(dict))
-    for row in rows:
-        tasks[row.task][row.method][row.name] = row
-    return {task: _summarise_task(methods, against) for task, methods in tasks.items()}
+    tasks = dict.fromkeys(row.task for row in rows)
+    return {task: _summarise_task([row for row in rows if row.task == task], against) for task in tasks}
 
 
-def _summarise_task(methods: dict[str, dict[str, PairResult]], against: str) -> TaskSummary:
-    cases = {name: row.case for rows in methods.values() for name, row in rows.items()}
-    groups = list(cases.values())
-    against = against if against in methods else next(iter(methods))
-    figures: dict[str, dict[str, Any]] = {method: {} for method in methods}
-    for key in measures([row for rows in methods.values() for row in rows.values()]):
-        values = {method: [rows[name].values.get(key, np.nan) for name in cases] for method, rows in methods.items()}
-        differences = {
-            method: estimate(
-                [ours - theirs for ours, theirs in zip(values[method], values[against], strict=True)], groups
+def _summarise_task(rows: Sequence[PairResult], against: str) -> TaskSummary:
+    found = {(row.method, row.name): row.values for row in rows}
+    case_of = {row.name: row.case for row in rows}
+    cases = list(case_of.values())
+    methods: dict[str, dict[str, Statistic]] = {row.method: {} for row in rows}
+    against = against if against in methods else rows[0].method
+    for key in measures(rows):
+        values = {method: [found[method, name].get(key, np.nan) for name in case_of] for method in methods}
+        differences = {method: estimate([*map(sub, values[method], values[against])], cases) for method in methods}
+        adjusted = holm({method: each.p for method, each in differences.items() if each.p is not None})
+        for method, difference in differences.items():
+            mean, low, high, _ = estimate(values[method], cases)
+            methods[method][key] = Statistic(
+                mean=mean,
+                low=low,
+                high=high,
+                difference=difference.mean,
+                difference_low=difference.low,
+                difference_high=difference.high,
+                p=adjusted.get(method),
             )
-            for method in methods
-        }
-        adjusted = holm({method: found.p for method, found in differences.items() if found.p is not None})
-        for method in methods:
-            figure = Statistic(*estimate(values[method], groups)[:3], *differences[method][:3], adjusted.get(method))
-            figures[method][key] = figure._asdict()
-    outlined = sum("outline_kept" in row.values for row in methods[against].values())
-    counts = {"pairs": len(cases), "cases": len(set(groups)), "outlined": outlined}
-    return counts | {"against": against, "methods": figures}
+    outlined = sum("outline_kept" in found[against, name] for name in case_of)
+    return TaskSummary(pairs=len(cases), cases=len(set(cases)), outlined=outlined, against=against, methods=methods)
 
 
 def measures(rows: Sequence[PairResult]) -> list[str]:

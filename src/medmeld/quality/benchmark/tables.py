@@ -3,10 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from medmeld.quality.benchmark.statistics import SIGNIFICANCE
-from medmeld.quality.benchmark.summary import TaskSummary
+from medmeld.quality.benchmark.summary import SIGNIFICANCE, Statistic, TaskSummary
 from medmeld.quality.metrics import METRICS
 
 
@@ -14,7 +13,7 @@ class _Column(NamedTuple):
     """A measure that is not a metric."""
 
     title: str
-    ideal: float = 0  # the value nearest to this is the best
+    ideal: float = 0  # The value nearest to this is the best.
     is_share: bool = True
 
 
@@ -64,7 +63,7 @@ class Table(NamedTuple):
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str
-    bold: Collection[tuple[int, int]] = ()  # the row and column of each best value
+    bold: Collection[tuple[int, int]] = ()  # It holds the row and column of each best value.
 
 
 def summary_tables(tasks: Mapping[str, TaskSummary], labels: Mapping[str, str]) -> Iterator[Table]:
@@ -129,7 +128,7 @@ def _style(key: str, mean: float) -> str:
     return "z.1%" if key in _COLUMNS and _COLUMNS[key].is_share else "z.3f" if abs(mean) < 10 else "z.1f"
 
 
-def _cell(key: str, figure: Mapping[str, Any]) -> str:
+def _cell(key: str, figure: Statistic) -> str:
     mean = figure["mean"]
     if mean is None:
         return "-"

@@ -30,8 +30,8 @@ from medmeld.quality.scores import score_slices
 
 Pictures = dict[str, np.ndarray]
 
-_ROUNDS_PER_PICTURE = 1  # a folder of slices gives as many rounds as it has pictures
-# What this process has run, and so has compiled or loaded already.
+_ROUNDS_PER_PICTURE = 1  # A folder of slices gives as many rounds as it has pictures.
+# This process has already run these, and so has compiled or loaded them.
 _warm: set[tuple[object, ...]] = set()
 
 
@@ -62,8 +62,8 @@ class Trial(NamedTuple):
     """All that came of one pair."""
 
     rows: list[PairResult]
-    pictures: Pictures  # in 8 bits: both sources and each result
-    missing: dict[str, str]  # for each contender that lacks a result, the message that names it
+    pictures: Pictures  # Both sources and each result are kept in 8 bits.
+    missing: dict[str, str]  # Each contender that lacks a result has a message that names it.
 
 
 def run_pair(paths: PairPaths, procedure: Procedure) -> Trial:

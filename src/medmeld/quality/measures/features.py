@@ -1,7 +1,5 @@
 """Feature mutual information, in Haghighat and Razian's fast form."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from medmeld.quality.measures.triple import Triple
@@ -9,21 +7,20 @@ from medmeld.system.compiled import kernel
 
 
 def fmi(triple: Triple) -> float:
-    return _of_feature(triple, lambda image: image)
+    return _of_features(*triple.images)
 
 
 def fmi_gradient(triple: Triple) -> float:
-    return _of_feature(triple, lambda image: np.gradient(image, axis=1))
+    return _of_features(*np.gradient(triple.images, axis=2))
 
 
 def fmi_dct(triple: Triple) -> float:
     from scipy.fft import dctn
 
-    return _of_feature(triple, lambda image: dctn(image, norm="ortho"))
+    return _of_features(*(dctn(image, norm="ortho") for image in triple.images))
 
 
-def _of_feature(triple: Triple, feature: Callable[[np.ndarray], np.ndarray]) -> float:
-    a, b, f = map(feature, triple.images)
+def _of_features(a: np.ndarray, b: np.ndarray, f: np.ndarray) -> float:
     return (_mean_score(a, f) + _mean_score(b, f)) / 2
 
 

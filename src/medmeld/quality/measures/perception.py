@@ -1,28 +1,24 @@
 """Metrics built on models of vision: VIF, VIFF and Qcb."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from medmeld.quality.measures.local import Moments, gaussian, local_mean, moments
 from medmeld.quality.measures.triple import Triple, shared
 from medmeld.system.compiled import fast_kernel
 
-_VIF_NOISE, _VIFF_NOISE = 2.0, 0.005 * 255**2  # the eye's noise, in squared grey levels, as each paper's code has it
-_TINY = 1e-10  # a variance below this counts as none there
+_VIF_NOISE, _VIFF_NOISE = 2.0, 0.005 * 255**2  # Each paper's code gives the eye this much noise.
+_TINY = 1e-10  # A variance below this counts as none there.
 
 
 @shared
 def _scales(triple: Triple) -> list[list[Moments]]:
-    def each() -> Iterator[list[Moments]]:
-        images = triple.images
-        for size in (17, 9, 5, 3):
-            window = gaussian(size, size / 5)
-            if size < 17:
-                images = tuple(local_mean(image, window, 2)[:, ::2].copy() for image in images)
-            yield moments(images, window)
-
-    return list(each())
+    images, scales = triple.images, []
+    for size in (17, 9, 5, 3):
+        window = gaussian(size, size / 5)
+        if size < 17:
+            images = tuple(local_mean(image, window, 2)[:, ::2].copy() for image in images)
+        scales.append(moments(images, window))
+    return scales
 
 
 @fast_kernel

@@ -1,7 +1,7 @@
 """What every formula is given."""
 
 from collections.abc import Callable, Hashable
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -13,8 +13,8 @@ Result = TypeVar("Result")
 class Triple:
     """One slice of the anatomical source, the other source and the fused image, as whole numbers from 0 to 255.
 
-    `a`, `b` and `f` are grey, rounded luma standing in for colour. `channels` holds a triple for each of
-    red, green and blue, or none if the other source is grey.
+    `a`, `b` and `f` are grey, rounded luma standing in for colour. If the other source is in colour,
+    `channels` holds a triple for each of red, green and blue.
     """
 
     def __init__(self, anatomical: np.ndarray, other: np.ndarray, fused: np.ndarray) -> None:
@@ -22,9 +22,10 @@ class Triple:
         self._colours = other, fused
         self.remembered: dict[Hashable, Any] = {}
 
-    @property
+    @cached_property
     def channels(self) -> list["Triple"]:
-        return _channels(self)
+        other, fused = self._colours
+        return [Triple(self.a, other[..., k], fused[..., k] if fused.ndim == 3 else fused) for k in range(3)]
 
 
 def shared(work: Callable[Concatenate[Triple, Arguments], Result]) -> Callable[Concatenate[Triple, Arguments], Result]:
@@ -38,14 +39,6 @@ def shared(work: Callable[Concatenate[Triple, Arguments], Result]) -> Callable[C
         return triple.remembered[key]
 
     return once
-
-
-@shared
-def _channels(triple: Triple) -> list[Triple]:
-    other, fused = triple._colours
-    if other.ndim == 2:
-        return []
-    return [Triple(triple.a, other[..., k], fused[..., k] if fused.ndim == 3 else fused) for k in range(3)]
 
 
 def _grey(image: np.ndarray) -> np.ndarray:
