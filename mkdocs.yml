@@ -1,30 +1,43 @@
 site_name: medmeld
 theme: readthedocs
 nav:
-  - Quick start: index.md
-  - How to:
-      - Hospital DICOM and other files: files.md
-      - Align two scans: registration.md
-      - Measure regions: regions.md
-      - Brain regions and SUVR: brains.md
-      - Share a report: report.md
-      - Draw a figure: figures.md
-      - Fuse a cohort: cohorts.md
-      - Benchmark your own method: benchmarking.md
-      - Train a network: training.md
+  - Getting started: index.md
   - Concepts: concepts.md
-  - Studies: study.md
+  - Walks:
+      - A tumour in PET/CT and MRI: walks/tumour.md
+      - A brain cohort to corrected SUVR: walks/brain-cohort.md
+      - A new method to its table: walks/new-method.md
+  - Guides:
+      - Studies: study.md
+      - Reading and writing scans: files.md
+      - Aligning scans: registration.md
+      - Measuring regions: regions.md
+      - Two visits: visits.md
+      - Brain regions and SUVR: brains.md
+      - The report: report.md
+      - Figures: figures.md
+      - Cohorts: cohorts.md
+      - Benchmarking: benchmarking.md
+      - Training: training.md
   - Methods:
       - meld, the default: meld.md
       - A tracer's colours: colours.md
-      - NSST-PCNN and the classical methods: methods.md
-      - Tissue labels and the papers' networks: networks.md
+      - Classical methods: methods.md
+      - The papers' networks: networks.md
       - Metrics and the lesion audit: metrics.md
-  - Results:
-      - Quality and speed: results.md
+  - Evidence:
+      - What has been checked: checked.md
+      - Fusion quality: results.md
+      - Accuracy: accuracy.md
+      - Speed: speed.md
       - The papers' tables: papers.md
-  - Reference: reference.md
-  - Architecture: architecture.md
+  - Reference:
+      - Python and the commands: reference.md
+      - Formats: formats.md
+      - Architecture: architecture.md
+validation:
+  anchors: warn
+  omitted_files: warn
 plugins:
   - search
   - cyclopts
