@@ -16,6 +16,9 @@ WALKS = sorted(DOCS.glob("walks/*.md"))
 PAGES = [page for page in sorted(DOCS.glob("*.md")) if BLOCK.search(page.read_text(encoding="utf-8"))]
 NUMBER = re.compile(r"(-?\d+\.\d+)")
 
+# Python hides these from a user, and only pytest turns them on.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::PendingDeprecationWarning")
+
 
 @pytest.fixture(scope="module")
 def walk(tmp_path_factory):
