@@ -8,9 +8,7 @@ from scipy import ndimage
 
 from benchmarks.known_answers import random_move
 from medmeld.phantom import make_phantom
-from medmeld.registration.filters import gaussian
-from medmeld.registration.information import mutual_information
-from medmeld.registration.interpolate import interpolate, matrix_gradient, to_positions
+from medmeld.registration.kernels import gaussian, interpolate, matrix_gradient, mutual_information, to_positions
 from medmeld.registration.rigid.metrics import EdgeAgreement, MutualInformation
 from medmeld.registration.rigid.optimise import match_at
 from medmeld.registration.rigid.pyramid import build_pyramid

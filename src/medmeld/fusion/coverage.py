@@ -1,14 +1,18 @@
-"""Showing the anatomy alone where the other scan has no data."""
+"""Where the other scan has data, and how much it shows. Where it has nothing, the anatomy stays as it is."""
 
 import numpy as np
 
-from medmeld.display.pair import Pair
+from medmeld.display.pair import Pair, Source
 from medmeld.display.two_tones import azure_by
+from medmeld.display.windows import SignedWindow
 from medmeld.fusion.method import Fuser, Slab
 
 FADE_MM = 10.0  # A fade over this length is too gradual to pass for anatomy.
 _STRIPE_PERIOD_MM = 14.0  # A stripe must span several voxels of any scan.
 _STRIPE_CHROMA = 0.1  # This is visible, and fainter than any uptake that matters.
+_SHOWN_LEVEL = 0.08  # A voxel below this level counts as black. It is SUV 0.3, so resting tissue is above it.
+_FULL_SHARE = 0.03  # A scan that shows in this share of the anatomy is fused in full.
+_SURVEYED_SLICES, _SURVEYED_SIDE = 16, 64  # These are enough voxels to tell a share of a hundredth.
 
 
 def within_coverage(fuser: Fuser, pair: Pair, *, is_colour: bool, is_striped: bool) -> Fuser:
@@ -62,3 +66,21 @@ def _share(coverage: np.ndarray, position: int, pair: Pair) -> np.ndarray | None
     if pair.other.is_colour:
         return np.maximum((2 * covered).clip(0, 1), coverage[position])
     return (2 * covered - 1).clip(0, 1) * coverage[position]
+
+
+def presence(pair: Pair) -> float:
+    """From 0 for an empty other scan, to 1 for one that shows in more than a few hundredths of the anatomy."""
+    positions = pair.covered_positions()
+    rows, columns = (slice(None, None, max(1, side // _SURVEYED_SIDE)) for side in pair.slice_shape)
+    glance = positions[:: max(1, len(positions) // _SURVEYED_SLICES)], rows, columns
+    anatomy, other = (_shows(source, glance) for source in (pair.anatomical, pair.other))
+    if (coverage := pair.other.image.coverage) is not None:
+        anatomy &= pair.other.stack(coverage)[glance]
+    return min(1.0, int(other.sum()) / max(1, _FULL_SHARE * int(anatomy.sum())))
+
+
+def _shows(source: Source, glance: tuple[np.ndarray, slice, slice]) -> np.ndarray:
+    levels = source.levels_of(source.stack(source.image.data)[glance])
+    if isinstance(source.window, SignedWindow):
+        levels = np.abs(2 * levels - 1)
+    return (levels.max(axis=3) if levels.ndim == 4 else levels) > _SHOWN_LEVEL

@@ -9,9 +9,10 @@ from medmeld.core.choices import Device, Settings, Weighting
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image, require_same_patient
 from medmeld.display.pair import Pair, make_pair
+from medmeld.display.two_tones import tinted
 from medmeld.display.windows import Window, WindowChoice
 from medmeld.fusion.catalogue import MethodChoice, find_method
-from medmeld.fusion.coverage import within_coverage
+from medmeld.fusion.coverage import presence, within_coverage
 from medmeld.fusion.method import Fuser, Slab
 from medmeld.fusion.tiles import LARGE_TILES, Tiling
 from medmeld.io.sources import ImageSource
@@ -19,6 +20,7 @@ from medmeld.system.threads import thread_map
 
 # A GPU needs many slices at once to be busy; a core does best with what fits in its cache.
 _PIXELS_PER_SLAB = {"cpu": 2**16, "cuda": 2**22}
+_TINT_BLUR_MM = 1.5  # This keeps noise out of the tint.
 _LARGE_BLOCK = 31 * 2**20  # No slab needs more bytes, and glibc adapts only to blocks under 32 MiB.
 
 
@@ -104,9 +106,7 @@ def prepare(pair: Pair, choice: MethodChoice, settings: Settings) -> Fuser:
     np.empty(_LARGE_BLOCK, np.uint8)
     fuser = method.prepare(pair, settings)
     if method.gives_two_tones(pair):
-        from medmeld.fusion.tint import with_two_tones
-
-        fuser = with_two_tones(fuser, pair)
+        fuser = _with_two_tones(fuser, pair)
     fuser = within_coverage(fuser, pair, is_colour=method.gives_colour(pair), is_striped=method.can_tint)
 
     def finished(slab: Slab) -> np.ndarray:
@@ -116,6 +116,20 @@ def prepare(pair: Pair, choice: MethodChoice, settings: Settings) -> Fuser:
         return fused.clip(0, 1)
 
     return finished
+
+
+def _with_two_tones(fuser: Fuser, pair: Pair) -> Fuser:
+    """`fuser`, giving RGB. Opposite contrasts can cancel in brightness, but they add up in the tint."""
+    import cv2
+
+    _, down, across = (_TINT_BLUR_MM / step for step in pair.spacing)
+    strength = presence(pair)
+
+    def two_toned(slab: Slab) -> np.ndarray:
+        excess = [cv2.GaussianBlur(part, (0, 0), across, sigmaY=down) for part in slab.other - slab.anatomical]
+        return tinted(fuser(slab).clip(0, 1), strength * np.stack(excess))
+
+    return two_toned
 
 
 def _fuse_slabs(pair: Pair, method: MethodChoice, settings: Settings, dtype: np.dtype, scale: Window) -> np.ndarray:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from medmeld.core.choices import RegistrationMode
 from medmeld.core.image import MODALITY_NAMES, Image
 from medmeld.display.windows import WindowChoice
 from medmeld.io.frames import Frames
+from medmeld.io.sources import ScanSource
 from medmeld.io.transforms import TransformSource
 from medmeld.registration.alignment import Alignment
 from medmeld.registration.steering import Part, Start, names_file
@@ -26,6 +27,16 @@ BEFORE, AFTER = "before", "after"
 
 _WEIGHTING = re.compile(r"(?<![a-z0-9])(flair|stir|dwi|adc|t1|t2|pd)(?![0-9])")
 _NUMBERED_KIND = re.compile(r"(ct|mri|pet|spect|dose|scan|flair|stir|dwi|adc|t1|t2|pd)(?:-(\d+))?")
+
+
+class Aligning(TypedDict):
+    """The keyword arguments of `Study.add` that say how a scan is aligned."""
+
+    via: "ScanSource | None"
+    register: RegistrationMode
+    transform: TransformSource | None
+    initial: "Start | None"
+    within: "Part | None"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -18,8 +18,7 @@ from medmeld.core.image import Image
 from medmeld.io.volumes.template import in_space_of
 from medmeld.regions.patch import Patch
 from medmeld.regions.region import Regions
-from medmeld.registration.filters import correlate
-from medmeld.registration.interpolate import interpolate
+from medmeld.registration.kernels import correlate, interpolate
 from medmeld.space.resampler import resample_onto
 from medmeld.space.transforms import IDENTITY, Affine, Transform
 from medmeld.system.threads import thread_map

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from medmeld.core.image import Image
 from medmeld.regions.freesurfer import BRAINSTEM, CEREBELLAR_GREY, CORTEX, PONS, both
-from medmeld.registration.filters import gaussian
+from medmeld.registration.kernels import gaussian
 from medmeld.tissue.fit import USUAL_SHARES
 from medmeld.tissue.hmrf import TissueModel
 from medmeld.tissue.morphology import dilate, erode, largest_part

@@ -7,7 +7,7 @@ import numpy as np
 
 from medmeld.core.geometry import Geometry
 from medmeld.registration.candidates import Candidate
-from medmeld.registration.filters import gaussian
+from medmeld.registration.kernels import gaussian
 from medmeld.registration.misfit import slides_mm
 from medmeld.registration.pair import ScanPair
 from medmeld.registration.rigid.search import FINE

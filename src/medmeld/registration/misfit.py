@@ -4,7 +4,7 @@ import numpy as np
 
 from medmeld.core.geometry import Geometry, apply_matrix
 from medmeld.core.image import Image
-from medmeld.registration.filters import gaussian
+from medmeld.registration.kernels import gaussian
 from medmeld.registration.preprocess import (
     Normalised,
     affordable_cell,

@@ -40,17 +40,17 @@ class ScanPair:
         self._is_exchanged = within is None and moving_mm3 < _SMALLER_FIELD_SHARE * fixed_mm3
 
     @cached_property
-    def _parts(self) -> set[str]:
+    def parts(self) -> set[str]:
         return {find_body(scan).part for scan in (self.fixed, self.moving)}
 
     @property
     def is_head(self) -> bool:
-        return "head" in self._parts
+        return "head" in self.parts
 
     @property
     def is_soft(self) -> bool:
         """Whether they show a limb or a trunk. What cannot be told may be a head, which is rigid."""
-        return "body" in self._parts and not self.is_head
+        return "body" in self.parts and not self.is_head
 
     @property
     def has_depth(self) -> bool:

@@ -9,8 +9,7 @@ import numpy as np
 from medmeld.core.blocks import block_mean
 from medmeld.core.geometry import Geometry
 from medmeld.core.image import AIR_HU, LABELS, Image
-from medmeld.registration.filters import gaussian
-from medmeld.registration.interpolate import interpolate, to_positions
+from medmeld.registration.kernels import gaussian, interpolate, to_positions
 from medmeld.space.layout import in_kernel_layout, measured_values
 from medmeld.space.resampler import resample_onto
 

@@ -3,22 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from medmeld.core.choices import ComparedPart, RegistrationMode
+from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import FUNCTIONAL_MODALITIES, Image
-from medmeld.io.frames import Frames
+from medmeld.io.frames import Frame, Frames
 from medmeld.io.save import check_format, save
 from medmeld.io.sources import ScanSource, is_bare
 from medmeld.io.transforms import TransformSource
-from medmeld.layers.layer import AFTER, ANATOMICAL, BEFORE
+from medmeld.layers.layer import AFTER, ANATOMICAL, BEFORE, Aligning
 from medmeld.layers.loading import Reading, find_frames, read_scan
 from medmeld.measuring.points import Point
 from medmeld.measuring.statistics import may_be_uptake
 from medmeld.regions.reading import RegionSource
 from medmeld.registration.steering import Part, Start
-from medmeld.study.options import VisitOptions
+from medmeld.study.options import VisitOptions, aligning_of
 from medmeld.study.saving import Outputs
 from medmeld.study.stack import Exclusion
 from medmeld.study.study import Study
@@ -66,7 +67,12 @@ def compare(
     initial: "Start | None" = None,
     within: "Part | None" = None,
     allow_different_patients: bool = False,
-    **reading: Unpack[Reading],
+    series: str | int | None = None,
+    frame: Frame = None,
+    modality: str | None = None,
+    fill_gaps: bool = False,
+    dosing: Dosing = Dosing(),
+    lean_mass: bool = False,
 ) -> "Comparison":
     """What changed between two PETs or SPECTs of one tracer: a body's lesions, or a brain's clusters by SISCOM.
 
@@ -89,7 +95,12 @@ def compare(
         initial: Where the alignment starts, in the same direction, as for `register`.
         within: The part of `on`, or else of `before`, to fit, as for `register`.
         allow_different_patients: Go on although the patient IDs differ.
-        reading: The keyword arguments of `load`, for both visits. If theirs differ, load each first.
+        series: As for `load`, of both visits. If theirs differ, load each first.
+        frame: Likewise.
+        modality: Likewise.
+        fill_gaps: Likewise.
+        dosing: Likewise.
+        lean_mass: Likewise.
 
     Returns:
         A row for each lesion or cluster, the greatest change first. Each has `region`; `status`, which is `matched`,
@@ -103,6 +114,9 @@ def compare(
         >>> row["status"], round(row["change"], 2), round(row["volume_ml_after"], 1)
         ('matched', -0.3, 8.0)
     """
+    reading = Reading(
+        series=series, frame=frame, modality=modality, fill_gaps=fill_gaps, dosing=dosing, lean_mass=lean_mass
+    )
     study = study_of_visits(
         (before, after),
         (reading, reading),
@@ -134,19 +148,15 @@ def study_of_visits(
     on: "ScanSource | None" = None,
     on_series: str | None = None,
     *,
-    parcellate: bool = False,
-    via: "ScanSource | None" = None,
-    register: RegistrationMode = "auto",
-    transform: TransformSource | None = None,
-    initial: "Start | None" = None,
-    within: "Part | None" = None,
-    allow_different_patients: bool = False,
+    parcellate: bool,
+    allow_different_patients: bool,
+    **aligning: Unpack[Aligning],
 ) -> Study:
     """The layers `BEFORE` and `AFTER`, after any `ANATOMICAL`.
 
     Two scans of one tracer fit each other more closely than either fits an MRI, so the later follows the earlier.
     """
-    if on is None and (parcellate or via is not None):
+    if on is None and (parcellate or aligning["via"] is not None):
         flag, needed = ("--parcellate", "T1") if parcellate else ("--via", "CT of the earlier visit")
         raise MedmeldError(f"{flag} needs an anatomical scan. Give the {needed} as --on (in Python, on=).")
     readings = _as_tracers(visits, readings)
@@ -156,15 +166,15 @@ def study_of_visits(
     else:
         reading: Reading = {"series": on_series} if on_series else {}
         study = Study(on, name=ANATOMICAL, allow_different_patients=allow_different_patients, **reading)
-        study.add(visits[0], name=BEFORE, register="none" if register == "none" else "auto", **readings[0]).align()
+        study.add(
+            visits[0], name=BEFORE, register="none" if aligning["register"] == "none" else "auto", **readings[0]
+        ).align()
     if parcellate:
         study.parcellate(ANATOMICAL)
     # A start, a part and a transform are all in the reference's world, so they align the scan with that.
-    is_steered = any(each is not None for each in (via, transform, initial, within))
-    aligning: dict[str, Any] = {"transform": transform, "initial": initial, "within": within}
-    return study.add(
-        visits[1], name=AFTER, via=via if is_steered else BEFORE, register=register, **aligning, **readings[1]
-    )
+    if all(value is None for key, value in aligning.items() if key != "register"):
+        aligning["via"] = BEFORE
+    return study.add(visits[1], name=AFTER, **aligning, **readings[1])
 
 
 def run_comparison(
@@ -180,12 +190,8 @@ def run_comparison(
         options.on,
         options.on_series,
         parcellate=options.parcellate,
-        via=options.via,
-        register=options.register,
-        transform=options.transform,
-        initial=options.start,
-        within=options.within,
         allow_different_patients=options.allow_different_patients,
+        **aligning_of(options),
     )
     asked = {name: getattr(options, name) for name in ("part", "threshold", "sphere", "sphere_mm", "exclude")}
     for layer, regions in ((BEFORE, options.before_regions), (AFTER, options.after_regions)):

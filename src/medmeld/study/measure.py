@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from medmeld.core.choices import RegistrationMode
+from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import FUNCTIONAL_MODALITIES, Image
+from medmeld.io.frames import Frame
 from medmeld.io.sources import ScanSource, is_bare
 from medmeld.io.transforms import TransformSource
+from medmeld.layers.layer import Aligning
 from medmeld.layers.loading import Reading, find_frames, read_scan
 from medmeld.measuring.measure import Measurements
 from medmeld.measuring.points import Point
@@ -46,7 +49,12 @@ def measure(
     like_series: str | int | None = None,
     regions_on: str | None = None,
     allow_different_patients: bool = False,
-    **reading: Unpack[Reading],
+    series: str | int | None = None,
+    frame: Frame = None,
+    modality: str | None = None,
+    fill_gaps: bool = False,
+    dosing: Dosing = Dosing(),
+    lean_mass: bool = False,
 ) -> Measurements:
     """The volume and the values of each region, on the scan's own voxels.
 
@@ -78,7 +86,12 @@ def measure(
         like_series: Which series of `like`.
         regions_on: For a result, the layer that new regions were drawn on, where nothing else shows it.
         allow_different_patients: Go on although the patient IDs differ.
-        reading: The keyword arguments of `load`, for `scan`.
+        series: As for `load`, of `scan`.
+        frame: Likewise.
+        modality: Likewise.
+        fill_gaps: Likewise.
+        dosing: Likewise.
+        lean_mass: Likewise.
 
     Returns:
         Rows with the keys `region`, `volume_ml`, `mean`, `sd`, `min`, `max`, `peak`, `total`, `threshold`,
@@ -94,6 +107,9 @@ def measure(
         >>> [round(row[key], 2) for key in ("volume_ml", "mean", "peak", "total")]
         [8.0, 6.0, 6.0, 48.0]
     """
+    reading = Reading(
+        series=series, frame=frame, modality=modality, fill_gaps=fill_gaps, dosing=dosing, lean_mass=lean_mass
+    )
     asked: dict[str, Any] = {"threshold": threshold, "reference": reference, "fwhm_mm": fwhm_mm, "at": at}
     asked |= {"sphere": sphere, "sphere_mm": sphere_mm, "total": total, "exclude": exclude}
     Quantities(fwhm_mm=fwhm_mm)  # A mistyped resolution is refused before the work.
@@ -114,10 +130,10 @@ def measure(
         return study.measure(None, regions, on=regions_on, **asked)
     if like is not None and regions is None and sphere is None and not (len(at) or parcellate or exclude):
         raise MedmeldError("--like names the scan that regions were drawn on, or points picked on. Give either.")
-    curves = reading.get("frame") is None
+    curves = frame is None
     sources = {_SCAN: (scan, _with_frames(scan, reading))}
     if like is not None:
-        like_reading = _with_frames(like, {"series": like_series, "fill_gaps": reading.get("fill_gaps", False)})
+        like_reading = _with_frames(like, {"series": like_series, "fill_gaps": fill_gaps})
         sources = {_LIKE: (like, like_reading), **sources}
     # A functional scan is never the one that the other is aligned to.
     first, *second = sorted(sources, key=lambda name: like is not None and _is_functional(*sources[name]))
@@ -126,8 +142,8 @@ def measure(
     held = find_frames(source, **options)[0] if first == _SCAN and _is_unread(source) else source
     study = Study(held, name=first, allow_different_patients=allow_different_patients, **options)
     for name in second:
-        aligning: dict[str, Any] = {"via": via, "transform": transform, "initial": initial, "within": within}
-        study.add(sources[name][0], name=name, register=register, **aligning, **sources[name][1])
+        aligning = Aligning(via=via, register=register, transform=transform, initial=initial, within=within)
+        study.add(sources[name][0], name=name, **aligning, **sources[name][1])
     if isinstance(within, str) and regions is not None:
         study.add_regions(regions, on=_LIKE)  # One of them may be the part to fit.
         regions = None

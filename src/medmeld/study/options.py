@@ -15,6 +15,7 @@ from medmeld.core.errors import MedmeldError
 if TYPE_CHECKING:
     from medmeld.display.pair import DisplayOptions
     from medmeld.display.windows import WindowChoice
+    from medmeld.layers.layer import Aligning
     from medmeld.layers.loading import Reading
 
 # The help lists a command's own flags first, and then these groups, from what most people need to what few do.
@@ -240,6 +241,16 @@ class VisitOptions:
             {**shared, "series": self.before_series, "dosing": self.before_dosing},
             {**shared, "series": self.after_series, "dosing": self.after_dosing},
         )
+
+
+def aligning_of(options: InputOptions | VisitOptions) -> "Aligning":
+    return {
+        "via": options.via,
+        "register": options.register,
+        "transform": options.transform,
+        "initial": options.start,
+        "within": options.within,
+    }
 
 
 def excluded_file(text: str) -> tuple[Path, str] | None:

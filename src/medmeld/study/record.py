@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -15,18 +15,73 @@ from medmeld.core.image import Image, digest
 from medmeld.display.pair import Source
 from medmeld.layers.layer import ANATOMICAL, OTHER, Layer
 from medmeld.measuring.quantities import Quantities
-from medmeld.registration.alignment import Alignment, word_verdict
+from medmeld.measuring.statistics import Row
+from medmeld.registration.alignment import Alignment, AppliedMode, word_verdict
 from medmeld.report.contents import Contents
 
 FORMAT_VERSION = 3
-Record = dict[str, Any]
+
+
+class Input(TypedDict):
+    sha256: str
+    modality: str
+    units: str
+    shape: list[int]
+    spacing: list[float]
+    notes: list[str]
+
+
+class Registration(TypedDict):
+    """The fields are those of `Alignment` and its `movement`, which records before version 3 lack."""
+
+    mode: AppliedMode
+    verdict: str
+    doubtful: bool
+    error_mm: float | None
+    moved_mm: float | None
+    shift_mm: NotRequired[list[float]]
+    rotation_degrees: NotRequired[list[float]]
+    jacobian: NotRequired[list[float]]
+    quality: float | None
+    transform: list[list[float]] | None
+
+
+class RecordedLayer(TypedDict):
+    parent: str | None
+    registration: Registration | None
+    window: list[float]
+    scale: str
+    colour_map: str | None
+
+
+class Record(TypedDict):
+    """`windows`, `scales`, `colour_map` and `registration` repeat what `layers` says of the two that were `fused`."""
+
+    format_version: int
+    medmeld_version: str
+    method: str
+    parameters: dict[str, Any]
+    notes: list[str]
+    inputs: dict[str, Input]
+    fused: list[str]
+    windows: dict[str, list[float]]
+    scales: dict[str, str]
+    colour_map: str | None
+    registration: Registration
+    layers: dict[str, RecordedLayer]
+    regions: list[dict[str, Any]]
+    quantities: NotRequired[dict[str, Any]]
+    parcellation: NotRequired[dict[str, Any]]
+    measurements: NotRequired[list[Row]]
+    overlaps: NotRequired[list[dict[str, Any]]]
+    audit: NotRequired[dict[str, Any]]
 
 
 def make_record(contents: Contents) -> Record:
     fusion = contents.fusion
     assert fusion, "Only a fusion has a record."
     layers, sources = contents.layers, {ANATOMICAL: fusion.pair.anatomical, OTHER: fusion.pair.other}
-    record = {
+    record: Record = {
         "format_version": FORMAT_VERSION,
         "medmeld_version": __version__,
         "method": fusion.method,
@@ -62,7 +117,7 @@ def make_record(contents: Contents) -> Record:
     return record
 
 
-def how_read(below: Layer, above: Layer) -> Record:
+def how_read(below: Layer, above: Layer) -> dict[str, Any]:
     """The parameters that say how the two fused scans were read."""
 
     def frame(reading: Mapping[str, Any]) -> int | str | None:
@@ -100,7 +155,7 @@ def read_record(path: Path) -> Record:
     return record
 
 
-def _from_version_1(record: Record) -> Record:
+def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
     """Version 1 stated no distances, and had only linear windows."""
     done = record["registration"]
     verdict = word_verdict(done["mode"], math.nan, doubtful=done["doubtful"])
@@ -109,7 +164,7 @@ def _from_version_1(record: Record) -> Record:
     return record | {"format_version": 2, "scales": scales, "registration": done | added}
 
 
-def _from_version_2(record: Record) -> Record:
+def _from_version_2(record: dict[str, Any]) -> dict[str, Any]:
     """Version 2 placed only the two fused scans, and did not say where its regions were drawn."""
     looks = {role: {"window": record["windows"][role], "scale": record["scales"][role]} for role in (ANATOMICAL, OTHER)}
     layers = {
@@ -124,7 +179,7 @@ def _from_version_2(record: Record) -> Record:
     return record | {"format_version": 3, "fused": [ANATOMICAL, OTHER], "layers": layers, "regions": [], "notes": []}
 
 
-def _describe_input(image: Image, sha256: str) -> Record:
+def _describe_input(image: Image, sha256: str) -> Input:
     return {
         "sha256": sha256,
         "modality": image.modality,
@@ -135,7 +190,7 @@ def _describe_input(image: Image, sha256: str) -> Record:
     }
 
 
-def _describe_layer(layer: Layer, source: Source) -> Record:
+def _describe_layer(layer: Layer, source: Source) -> RecordedLayer:
     return {
         "parent": layer.parent,
         "registration": describe_alignment(layer.alignment) if layer.parent else None,
@@ -145,15 +200,18 @@ def _describe_layer(layer: Layer, source: Source) -> Record:
     }
 
 
-def describe_alignment(alignment: Alignment) -> Record:
+def describe_alignment(alignment: Alignment) -> Registration:
     is_matrix = isinstance(alignment.transform, np.ndarray)
+    shift, rotation, jacobian = ((np.round(numbers, 3) + 0.0).tolist() for numbers in alignment.movement)
     return {
         "mode": alignment.mode,
         "verdict": alignment.verdict,
         "doubtful": alignment.doubtful,
         "error_mm": alignment.error_mm if np.isfinite(alignment.error_mm) else None,
         "moved_mm": round(alignment.moved_mm, 2),
-        **{key: (np.round(numbers, 3) + 0.0).tolist() for key, numbers in alignment.movement._asdict().items()},
+        "shift_mm": shift,
+        "rotation_degrees": rotation,
+        "jacobian": jacobian,
         "quality": alignment.quality if np.isfinite(alignment.quality) else None,
         "transform": np.asarray(alignment.transform).tolist() if is_matrix else None,
     }

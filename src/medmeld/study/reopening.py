@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image, digest
 from medmeld.display.windows import SCALES
@@ -59,11 +61,12 @@ def reopen(result: Path, record: Record, given: Mapping[str, AddedScan], is_regi
     reference = _as_shown(first, scans[first], record).as_reference()
     layers = {first: reference}
     for name in others:
-        parent = record["layers"][name]["parent"]
-        done = record["registration"] if name == above else record["layers"][name]["registration"]
+        parent = record["layers"][name]["parent"] or first
+        done = record["layers"][name]["registration"] or record["registration"]
         scan = _as_shown(name, scans[name], record)
+        recorded = np.array(done["transform"]) if done["transform"] else files.transform
         alignment = replace(
-            place(reference.image, scan.image, transforms.get(name) or done["transform"] or files.transform),
+            place(reference.image, scan.image, transforms.get(name) or recorded),
             mode=done["mode"],
             doubtful=done["doubtful"],
             error_mm=math.nan if done["error_mm"] is None else done["error_mm"],
@@ -78,11 +81,11 @@ def reopen(result: Path, record: Record, given: Mapping[str, AddedScan], is_regi
 
 
 def _require_same(scans: Mapping[str, Image], record: Record, source: Path) -> None:
-    names = {described["sha256"]: name for name, described in record["inputs"].items()}
+    digests = {name: described["sha256"] for name, described in record["inputs"].items()}
     for name, scan in scans.items():
-        if (found := digest(scan)) == record["inputs"].get(name, {}).get("sha256"):
+        if (found := digest(scan)) == digests.get(name):
             continue
-        if found in names:
+        if found in digests.values():
             raise MedmeldError(
                 "The run record shows that the scans are in the wrong order. Give the anatomical one first."
             )

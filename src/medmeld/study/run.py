@@ -12,7 +12,7 @@ from medmeld.layers.layer import ANATOMICAL, OTHER, VIA
 from medmeld.layers.loading import find_frames, find_via, is_own_ct, read_scan
 from medmeld.measuring.quantities import Quantities
 from medmeld.report.contents import Contents
-from medmeld.study.options import BrainOptions, FusionOptions, InputOptions, RunOptions
+from medmeld.study.options import BrainOptions, FusionOptions, InputOptions, RunOptions, aligning_of
 from medmeld.study.record import Record
 from medmeld.study.reopening import OtherScansError, is_result, record_of
 from medmeld.study.saving import Outputs, files_of_result, write_outputs
@@ -33,14 +33,10 @@ def study_of(anatomical: Path, other: Path, options: InputOptions) -> Study:
     ).add(
         other,
         name=OTHER,
-        via=options.via,
-        register=options.register,
-        transform=options.transform,
-        initial=options.start,
-        within=options.within,
         window=look["other_window"],
         colour_map=options.colour_map,
         grey=options.grey,
+        **aligning_of(options),
         **options.other_reading,
     )
     fixed, moving = study.scans[ANATOMICAL], study.scans[OTHER]

@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from imagecodecs import blosc_decode, blosc_encode
@@ -83,10 +83,11 @@ def write_store(path: Path, layers: Mapping[str, Layer], regions: Sequence[Drawn
 
 
 def _write_array(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> dict[str, Any]:
-    order = "F" if array.flags.f_contiguous else "C"
+    order: Literal["F", "C"] = "F" if array.flags.f_contiguous else "C"
     values = array.ravel(order)
     for start in range(0, values.size, _PIECE_VALUES):
-        piece = blosc_encode(values[start : start + _PIECE_VALUES], 5, compressor="lz4", shuffle=True, numthreads=1)
+        piece = values[start : start + _PIECE_VALUES].tobytes()
+        piece = blosc_encode(piece, compressor="lz4", shuffle=True, typesize=values.itemsize, numthreads=1)
         # A member that is given no date has one of 1980, so the same study always gives the same bytes.
         archive.writestr(zipfile.ZipInfo(f"{name}/{start}"), piece)
     return {"type": "array", "name": name, "dtype": array.dtype.str, "shape": array.shape, "order": order}
@@ -101,7 +102,9 @@ def _read_array(archive: zipfile.ZipFile, entry: Mapping[str, Any]) -> np.ndarra
 
 
 def _anonymous(regions: Regions) -> Regions:
-    return Regions(tuple(replace(region, given_name="") for region in regions), transform=regions.transform)
+    """Without the header, and without the free text in which a name may stand."""
+    kept = (replace(each, given_name="", provenance=replace(each.provenance, algorithm_name="")) for each in regions)
+    return Regions(tuple(kept), transform=regions.transform)
 
 
 def read_store(path: Path) -> Stored:

@@ -6,10 +6,10 @@ import numpy as np
 
 from medmeld.core.choices import Settings
 from medmeld.display.pair import Pair, Source
+from medmeld.fusion.coverage import presence
 from medmeld.fusion.method import Fuser, Method, Slab, SliceFunction
 from medmeld.fusion.networks.inference import Network, open_network
 from medmeld.fusion.overlay import anatomy_alone
-from medmeld.fusion.presence import presence
 
 _AIR_LEVEL = 0.04  # An MRI's noise stays below this share of its window.
 _MARGIN = 8  # The network is given this many pixels of air around the body.

@@ -13,7 +13,7 @@ from medmeld.registration.deformable.lbfgs import minimise
 from medmeld.registration.deformable.metric import DenseMetric
 from medmeld.registration.deformable.nodes import Factors, along_axes, in_world, node_grid, prolong, restrict
 from medmeld.registration.deformable.tissue import TissueShares
-from medmeld.registration.interpolate import interpolate, to_positions
+from medmeld.registration.kernels import interpolate, to_positions
 from medmeld.registration.preprocess import (
     affordable_cell,
     body_width_mm,

@@ -7,7 +7,7 @@ vessels, and is blind to an MRI's shading. It is squared, since fat is bright in
 import numpy as np
 
 from medmeld.registration.deformable.nodes import Factors, prolong, restrict
-from medmeld.registration.information import fixed_bins, mutual_information
+from medmeld.registration.kernels import fixed_bins, mutual_information
 
 _BINS = 16  # More would tell noise apart, and not tissues.
 

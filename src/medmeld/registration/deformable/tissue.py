@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from medmeld.core.image import Image
 from medmeld.registration.deformable.elasticity import Moduli
-from medmeld.registration.interpolate import interpolate, to_positions
+from medmeld.registration.kernels import interpolate, to_positions
 from medmeld.registration.preprocess import BODY_THRESHOLD, normalise
 
 # Each kind of tissue starts at the first of these HU, and is pure from the second.

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from medmeld.core.geometry import apply_matrix
-from medmeld.registration.information import fixed_bins, mutual_information
+from medmeld.registration.kernels import fixed_bins, mutual_information
 from medmeld.registration.rigid.pyramid import Level
 from medmeld.space.transforms import Transform
 from medmeld.system.compiled import fast_kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from medmeld.registration.interpolate import interpolate, matrix_gradient, to_positions
+from medmeld.registration.kernels import interpolate, matrix_gradient, to_positions
 from medmeld.registration.rigid.metrics import SimilarityMetric
 
 _FEWEST_POINTS = 100  # An overlap of fewer points matches anything.

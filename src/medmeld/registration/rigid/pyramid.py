@@ -7,8 +7,7 @@ import numpy as np
 
 from medmeld.core.geometry import apply_matrix
 from medmeld.core.image import Image
-from medmeld.registration.filters import correlate
-from medmeld.registration.interpolate import lands_inside
+from medmeld.registration.kernels import correlate, lands_inside
 from medmeld.registration.preprocess import (
     BODY_THRESHOLD,
     Normalised,

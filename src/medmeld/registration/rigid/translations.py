@@ -3,7 +3,7 @@
 import numpy as np
 
 from medmeld.core.geometry import apply_matrix, pose_matrix
-from medmeld.registration.filters import correlate
+from medmeld.registration.kernels import correlate
 from medmeld.registration.preprocess import BODY_THRESHOLD, Normalised
 from medmeld.registration.rigid.pyramid import Level
 from medmeld.system.compiled import fast_kernel
