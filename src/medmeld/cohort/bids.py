@@ -15,6 +15,7 @@ from medmeld.system.outputs import beside
 
 if TYPE_CHECKING:
     from medmeld.layers.layer import Layer
+    from medmeld.study.record import Record
 
 # What BIDS requires of a PET and stays true of it on another grid. A converter's other fields may name the patient.
 _CARRIED_ON = """
@@ -87,7 +88,7 @@ def derivative_names(case: Case, root: Path, *, has_own_template: bool = False) 
     }
 
 
-def write_sidecars(case: Case, root: Path, record: dict[str, Any], pet: "Layer", paths: dict[str, Path]) -> None:
+def write_sidecars(case: Case, root: Path, record: "Record", pet: "Layer", paths: dict[str, Path]) -> None:
     """Describe each image. The fused image's sidecar is also its run record."""
     anatomical, other = (f"bids:raw:{path.relative_to(root).as_posix()}" for path in (case.anatomical, case.other))
     common = {"Sources": [anatomical, other], "SpatialReference": anatomical, "SkullStripped": False}
