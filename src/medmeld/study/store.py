@@ -87,9 +87,9 @@ def _write_array(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> dict
     values = array.ravel(order)
     for start in range(0, values.size, _PIECE_VALUES):
         piece = values[start : start + _PIECE_VALUES].tobytes()
-        piece = blosc_encode(piece, compressor="lz4", shuffle=True, typesize=values.itemsize, numthreads=1)
+        packed = blosc_encode(piece, compressor="lz4", shuffle=True, typesize=values.itemsize, numthreads=1)
         # A member that is given no date has one of 1980, so the same study always gives the same bytes.
-        archive.writestr(zipfile.ZipInfo(f"{name}/{start}"), piece)
+        archive.writestr(zipfile.ZipInfo(f"{name}/{start}"), packed)
     return {"type": "array", "name": name, "dtype": array.dtype.str, "shape": array.shape, "order": order}
 
 
