@@ -20,7 +20,7 @@ AREAS = sorted(path.stem for path in Path(__file__).parent.glob("*.py") if "\nde
 COLUMNS = ("Job", "Size", "Wall s", "CPU s", "Peak MB", "Peer", "Peer wall s", "Peer CPU s", "Wall ratio", "CPU ratio")
 # The jobs that have an aim in the manual, by area, size and a pattern for their names.
 TARGETS = (
-    ("whole", "body", "--report"),
+    ("whole", "body", "medmeld fuse --report"),
     ("classical", "slice", "(meld|nsst-pcnn|nsst-papcnn), .* slices"),
     ("quality", "body", "evaluate$|the report's scores"),
     ("whole", "head", "first run|start-up"),

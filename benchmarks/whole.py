@@ -38,11 +38,22 @@ def jobs(inputs):
             yield Job(f"fuse: {method}", partial(fuse, method), repeats=2)
         peer = (plain_blend, "a plain SimpleITK blend") if inputs.size == "body" else ()
         yield Job("medmeld fuse --report", fuse_command("--report", inputs.folder / "report.html"), *peer)
+        yield from _views(inputs)
         yield Job("medmeld fuse to DICOM", fuse_command(name=f"dicom-{inputs.size}"), repeats=2)
     for method in ("meld", "nsst-pcnn"):
         yield Job(f"medmeld fuse: {method}", fuse_command("--method", method), repeats=2)
     if inputs.size == "head":
         yield from _small_runs(inputs.folder)
+
+
+def _views(inputs):
+    """The small study is a sarcoma's MRI, CT, PET and outlines. Its peer fuses just two of them."""
+    page = inputs.folder / "view.html"
+    paths = [SARCOMA] if inputs.size == "head" else inputs.paths
+    two = (SARCOMA / "mri", SARCOMA / "pet") if inputs.size == "head" else inputs.paths
+    peer = command("fuse", *two, "--report", page, "--overwrite"), "fuse --report"
+    yield Job("gather and report", lambda: medmeld.gather(*paths).study.report(page, overwrite=True), repeats=2)
+    yield Job("medmeld view", command("view", *paths, "-o", page, "--overwrite"), *peer)
 
 
 def _small_runs(folder):
