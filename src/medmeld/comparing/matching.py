@@ -130,7 +130,10 @@ class _Lead:
 
     @property
     def is_notable(self) -> bool:
-        return self.height >= _INTENSE or (self.height >= _LISTED and self.own.contrast(self.here) > _PLAIN)
+        """Whether it is a focus, or intense. An outline that runs through normal organs counts only if they changed."""
+        if self.height >= _INTENSE and (Threshold().level(self.height) >= _LISTED or not self.ratio < _STEADY):
+            return True
+        return self.height >= _LISTED and self.own.contrast(self.here) > _PLAIN
 
     @cached_property
     def is_new_focus(self) -> bool:

@@ -11,8 +11,8 @@ from medmeld.comparing.wording import changes, percent, summary
 from medmeld.core.geometry import Geometry
 from medmeld.core.views import views_of
 from medmeld.display.pair import Source, make_pair
-from medmeld.display.window_choice import signed_window
 from medmeld.display.windows import SignedWindow
+from medmeld.measuring.spots import tissue_level
 from medmeld.measuring.statistics import PLACE_KEYS
 from medmeld.report.contents import Contents
 from medmeld.report.packing import layer_key
@@ -21,8 +21,9 @@ from medmeld.report.regions import Mark, svg_outlines
 _COLOURS = {"matched": (0, 220, 255), "new": (60, 255, 120), "gone": (190, 130, 255)}
 _COLOURS |= {"rise": _COLOURS["new"], "fall": _COLOURS["gone"]}
 _SIGNED_MAP = "RdBu_r"
-_Z_WINDOW = SignedWindow(-5, 5)
-_HIDDEN_SHARE = 0.4  # of the difference's window, which for a z-map is SISCOM's two standard deviations
+# The difference's window, and what the overlay hides of it. In a brain these are standard deviations, as in SISCOM.
+# In a body they are multiples of its median uptake, which hides noise and is about PERCIST's least change of 0.8 SUL.
+_DIFFERENCE_TOP, _HIDDEN = 5, 2
 
 
 def visit_sources(contents: Contents, comparison: Comparison) -> dict[str, Source]:
@@ -48,9 +49,9 @@ def visit_sources(contents: Contents, comparison: Comparison) -> dict[str, Sourc
 
 
 def difference_source(comparison: Comparison, like: Source) -> Source:
-    image = comparison.difference
-    window = _Z_WINDOW if comparison.part == "brain" else signed_window(image, _SIGNED_MAP) or SignedWindow(-1, 1)
-    return Source(image, window, like.axis, _SIGNED_MAP, title="Difference")
+    unit = 1 if comparison.part == "brain" else tissue_level(comparison.layers[0].image.data)
+    top = float(f"{_DIFFERENCE_TOP * unit:.1g}")
+    return Source(comparison.difference, SignedWindow(-top, top), like.axis, _SIGNED_MAP, title="Difference")
 
 
 def change_table(comparison: Comparison, grid: Geometry) -> dict[str, Any]:
@@ -82,7 +83,7 @@ def with_visits(viewer: Mapping[str, Any], comparison: Comparison, names: list[s
         visits.append({"layer": layer_key(names.index(layer.name)), "outlines": outlines})
     key, landmarks = viewer["layers"][-1], viewer["landmarks"]
     difference = viewer["scans"][key]
-    threshold = float(f"{_HIDDEN_SHARE * difference['window']['high']:.2g}")
+    threshold = float(f"{_HIDDEN / _DIFFERENCE_TOP * difference['window']['high']:.2g}")
     # In a body, the greatest share may be that of a trace in the bowel.
     steps = [abs((row.get("peak_after") or 0) - (row.get("peak_before") or 0)) for row in comparison]
     start = landmarks.get(f"changes-{np.argmax(steps or [0])}", landmarks["start"])

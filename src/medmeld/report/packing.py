@@ -61,9 +61,12 @@ def layer_key(index: int) -> str:
 
 
 def keeps_maximum(source: Source, index: int) -> bool:
-    """Whether a layer's merged blocks hold their highest value. A mean would dim a small hot spot."""
+    """Whether a layer's merged blocks hold their highest value. A mean would dim a small hot spot.
+
+    In a signed map, such as a difference, the highest value would hide every fall.
+    """
     is_anatomy = (index == 0 or source.image.modality in ("CT", "MR")) and source.colour_map is None
-    return not (is_anatomy or source.image.is_colour)
+    return not (is_anatomy or source.image.is_colour or source.window.scale == "signed")
 
 
 def pack(

@@ -43,7 +43,7 @@ def presets(source: Source) -> dict[str, dict[str, Any]]:
     windows = {"As fused": source.window}
     if source.image.units == "HU":
         windows |= {name.replace("-", " ").capitalize(): PRESETS[name] for name in _CT_PRESETS}
-    elif source.image.units in ("SUV", "SUL"):
+    elif source.image.units in ("SUV", "SUL") and source.window.scale != "signed":
         windows |= {f"0\N{EN DASH}{top}": Window(0, top) for top in _SUV_TOPS}
     return {name: _described(window) for name, window in windows.items()}
 

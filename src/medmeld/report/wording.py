@@ -31,6 +31,8 @@ def title(titles: Sequence[str]) -> str:
     first, *others = titles
     if not others or len(others) > _MOST_TITLED:
         return first + f" with {len(others)} more scans" * bool(others)
+    if {"Before", "After"} <= {*titles}:
+        return "Two visits"
     if first == "Anatomical" or others[0].startswith("Second "):
         return "Fusion report"
     return f"{', '.join(others[:-1])}{' and ' * (len(others) > 1)}{others[-1]} with {first}"
@@ -106,7 +108,7 @@ def reduction(sources: Sequence[Source], plan: Plan) -> str:
     is_volume = sources[0].image.is_volume
     size = f"{_by(sorted(plan.grid.spacing))} mm" if is_volume else f"{_by(plan.factors[1:])} pixels"
     values = (
-        "Anatomy reads as each block's mean, and any other scan as its maximum, so hot spots keep their value."
+        "Anatomy reads as each block's mean, and uptake or dose as its maximum, so hot spots keep their value."
         if any(keeps_maximum(source, index) for index, source in enumerate(sources))
         else "The scans read as each block's mean."
     )

@@ -1,7 +1,7 @@
 // Moving the layer above against the rest by hand, and saving where it then lies as one of ITK's transforms.
 import { $, $$, clamp, download, placeholder, settings, showCommand } from "./page.js";
 import { apply, asNudge, fromRows, movement, plus, rowsOf, TO_LPS, toWorld, UNMOVED } from "./space.js";
-import { crosshair, onChange, state, update } from "./state.js";
+import { crosshair, onChange, state, update, visits } from "./state.js";
 import { centreOf, pixelsPerMm, placement } from "./views.js";
 import { fields } from "./volumes.js";
 
@@ -120,7 +120,12 @@ export function bindNudge() {
     $("#nudge fieldset").hidden = !isMovable;
     $("#unnudge").disabled = !nudge;
     const scans = [settings.reference, state.other].map((layer) => placeholder(settings.scans[layer].name));
-    showCommand($("#nudge .command"), ["medmeld fuse", ...scans, `--transform ${FILE}`, "-o aligned.nii.gz"]);
+    const on = settings.reference === visits[0] ? [] : [`--on ${scans[0]}`];
+    const command =
+      state.other === visits[1]
+        ? ["medmeld compare BEFORE AFTER", ...on, `--transform ${FILE}`]
+        : ["medmeld fuse", ...scans, `--transform ${FILE}`, "-o aligned.nii.gz"];
+    showCommand($("#nudge .command"), command);
     boxes.forEach((box, index) => {
       if (box !== document.activeElement) box.value = nudge?.[index] ?? 0;
     });
