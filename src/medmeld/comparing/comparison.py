@@ -109,11 +109,13 @@ def _of_bodies(
         for name, lesion in lesions.items()
         if name in tables[0] or name in tables[1]
     ]
-    # By shares, a spot that has an outline at only one visit would count as a change that did not happen.
-    counted = [
-        row for row in rows if not threshold.is_relative or None not in (row["total_before"], row["total_after"])
-    ]
+    # By shares, a faint outline or one that a visit lacks would count as a change that did not happen.
+    sure = [row for row in rows if row["status"] != "matched" or lesions[row["region"]].is_measurable]
+    sure = [row for row in sure if None not in (row["total_before"], row["total_after"])]
+    counted = sure if threshold.is_relative else rows
     burden, references = _burden(counted, layers), None
+    if left_out := len(rows) - len(counted):
+        burden["note"] = f"It leaves out faint spots: {left_out}. A threshold that is a value counts all that reach it."
     rows += _region_rows(layers, sets, picks.layers, threshold)
     if picks.sphere is not None:
         spheres = [row for each in layers for row in _by_name(each, picks.sphere_on(each), threshold).values()]

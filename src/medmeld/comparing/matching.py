@@ -85,6 +85,7 @@ class Lesion:
     """What was found at each visit: usually one spot, several that are one at the other visit, or none."""
 
     spots: tuple[list[Spot], list[Spot]]
+    is_measurable: bool
     status: Status = "matched"
 
 
@@ -129,11 +130,17 @@ class _Lead:
         return self.peak / max(self.other_peak, 1e-3)
 
     @property
+    def is_measurable(self) -> bool:
+        """Whether a share of its height lies above normal organs. A lower outline follows them, and noise moves it."""
+        return Threshold().level(self.height) >= _LISTED
+
+    @property
     def is_notable(self) -> bool:
-        """Whether it is a focus, or intense. An outline that runs through normal organs counts only if they changed."""
-        if self.height >= _INTENSE and (Threshold().level(self.height) >= _LISTED or not self.ratio < _STEADY):
+        """Whether it is measurable, or intense and changed, or a small focus."""
+        if self.is_measurable or (self.height >= _INTENSE and not self.ratio < _STEADY):
             return True
-        return self.height >= _LISTED and self.own.contrast(self.here) > _PLAIN
+        is_small = len(self.spot.voxels) * self.own.scan.geometry.voxel_volume <= 4 / 3 * math.pi * _BESIDE_MM**3
+        return self.height >= _LISTED and is_small and self.own.contrast(self.here) > _PLAIN
 
     @cached_property
     def is_new_focus(self) -> bool:
@@ -165,7 +172,7 @@ def match(visits: tuple[Visit, Visit], threshold: Threshold) -> tuple[list[Lesio
 
     pairs = sorted(_pairs(leads), key=lambda pair: -max(lead.height for lead in pair))
     listed = [pair for rank, pair in enumerate(pairs) if rank < _ALWAYS_LISTED or is_listed(*pair)]
-    lesions = [Lesion(([first.spot], [second.spot])) for first, second in listed]
+    lesions = [Lesion(([one.spot], [two.spot]), one.is_measurable or two.is_measurable) for one, two in listed]
     paired, unseen, parts = {lead for pair in pairs for lead in pair}, 0, []
     for lead in (lead for lead in leads if lead not in paired):
         if math.isnan(lead.other_peak):
@@ -226,7 +233,8 @@ def _is_focus_in(focus: _Lead, host: _Lead) -> bool:
     if np.linalg.norm(host.here - focus.there) <= _reach_mm(focus) and host.own.contrast(host.here) > _PLAIN:
         return False
     is_in_steady_host = focus.ratio > _CHANGED and 1 / _STEADY < host.ratio < _STEADY
-    return focus.peak > _CHANGED * host.peak and (focus.is_new_focus or is_in_steady_host)
+    # Any two of the three signs are enough.
+    return sum((focus.peak > _CHANGED * host.peak, focus.is_new_focus, is_in_steady_host)) >= 2
 
 
 def _is_new(lead: _Lead, pairs: Sequence[tuple[_Lead, _Lead]]) -> bool:
@@ -252,7 +260,7 @@ def _has_twin(lead: _Lead, distinct: Sequence[_Lead]) -> bool:
 
 
 def _alone(lead: _Lead, status: Status) -> Lesion:
-    return Lesion(([], [lead.spot]) if lead.side else ([lead.spot], []), status)
+    return Lesion(([], [lead.spot]) if lead.side else ([lead.spot], []), lead.is_measurable, status)
 
 
 def _add_part(lead: _Lead, others: Spots, lesions: list[Lesion], *, is_listed: bool) -> None:

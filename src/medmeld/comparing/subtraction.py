@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage, signal, stats
 
+from medmeld.core.body import bulk_value
 from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import Geometry
 from medmeld.core.image import Image
@@ -15,7 +16,6 @@ from medmeld.space.transforms import Transform
 # A sum over a ball of a focus's own size lifts it farthest above the noise. This one holds 20 ml.
 _FOCUS_RADIUS_MM = 17
 _FINEST_MM = 3  # finer voxels add nothing after that smoothing
-_BULK_ML = 300  # the hottest part that is still surely brain, and more than the striata or a focus
 _BRAIN_SHARE = 0.45  # of the bulk's uptake: white matter beside the cortex is above it, and the scalp below
 _LEAST_BRAIN_ML = 100
 _FOCAL_Z = 3.5  # a focus beyond this must not pull the scale towards itself
@@ -51,11 +51,9 @@ def subtract(before: Image, after: Image, transform: Transform) -> Subtraction:
     """`transform` leads from the first scan's world to the second's."""
     grid = before.geometry.reduced(np.maximum(np.rint(_FINEST_MM / before.geometry.spacing), 1).astype(int))
     images = resample_onto(before, grid), resample_onto(after, grid, transform)
-    is_known = np.logical_and.reduce(
-        [np.ones(grid.shape, bool), *(i.coverage for i in images if i.coverage is not None)]
-    )
+    is_known = np.all([np.ones(grid.shape, bool) if each.coverage is None else each.coverage for each in images], 0)
     first, second = (np.nan_to_num(image.data) * is_known for image in images)
-    brain = _brain(first / _bulk(first, grid) + second / _bulk(second, grid), grid) & is_known
+    brain = _brain(first / (bulk_value(first, grid) or 1) + second / (bulk_value(second, grid) or 1), grid) & is_known
     if np.count_nonzero(brain) * grid.voxel_volume < 1000 * _LEAST_BRAIN_ML:
         raise MedmeldError("The two scans share too little of a brain to be subtracted. Check that both show one.")
     scales = float(first[brain].mean()), float(second[brain].mean())
@@ -88,14 +86,9 @@ def _ball(grid: Geometry) -> np.ndarray:
     return stats.norm.sf(distances, _FOCUS_RADIUS_MM, _FINEST_MM).astype(np.float32)
 
 
-def _bulk(values: np.ndarray, grid: Geometry) -> float:
-    share = min(1000 * _BULK_ML / (grid.size * grid.voxel_volume), 0.25)
-    return max(float(np.quantile(values, 1 - share)), float(np.finfo(np.float32).tiny))
-
-
 def _brain(uptake: np.ndarray, grid: Geometry) -> np.ndarray:
     smooth = _smoothed(uptake, grid)
-    pieces = ndimage.label(smooth > _BRAIN_SHARE * _bulk(smooth, grid))[0]
+    pieces = ndimage.label(smooth > _BRAIN_SHARE * bulk_value(smooth, grid))[0]
     sizes = np.bincount(pieces[pieces > 0], minlength=2)
     return ndimage.binary_fill_holes(pieces == sizes[1:].argmax() + 1)
 

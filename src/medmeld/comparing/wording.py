@@ -33,8 +33,8 @@ def summary(rows: "Comparison") -> str:
     counts = ", ".join(f"{sum(row['status'] == each for row in rows)} {each}" for each in ("matched", "new", "gone"))
     return (
         f"{counts}. Burden, with any normal uptake that is not excluded: "
-        f"volume in ml {_step(rows.burden, 'volume_ml')}, total {_step(rows.burden, 'total')}."
-    )
+        f"volume in ml {_step(rows.burden, 'volume_ml')}, total {_step(rows.burden, 'total')}. {rows.burden['note']}"
+    ).strip()
 
 
 def percent(share: float | None) -> str:
