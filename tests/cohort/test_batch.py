@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import medmeld
-from medmeld.cohort.batch import run_batch
+from medmeld.cohort.batch import BatchOptions, run_batch
 from medmeld.cohort.case import Case, CaseResult, Receipt
 from medmeld.cohort.summary import write_summary
 from medmeld.phantom import make_phantom
@@ -154,8 +154,7 @@ def test_killed_and_rerun_or_on_a_cluster_that_loses_a_worker_the_results_are_th
             manifest,
             clustered,
             RunOptions(method="blend"),
-            with_reports=False,
-            scheduler=cluster.scheduler_address,
+            BatchOptions(no_reports=True, scheduler=cluster.scheduler_address),
             on_result=lambda _, done, total: done == 4 and victim.kill(),
         )
         assert not victim.is_running()

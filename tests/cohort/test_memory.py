@@ -1,7 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from medmeld.cohort.memory import MemoryBudget
+from medmeld.cohort.pool import MemoryBudget
 
 
 def test_what_fits_runs_together_and_the_rest_waits():

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import medmeld
-from medmeld.cohort.batch import run_batch
+from medmeld.cohort.batch import BatchOptions, run_batch
 from medmeld.study.options import RunOptions
 from tests.report.scenes import AFFINE, scans
 
@@ -20,7 +20,7 @@ REMARK = '=1+1 <img src=x onerror="alert(1)"></script>, ünï'
 
 def run(folder):
     options = RunOptions(method="blend", register="none")
-    return run_batch(folder / "cohort.csv", folder / "out", options, workers=1)
+    return run_batch(folder / "cohort.csv", folder / "out", options, BatchOptions(workers=1))
 
 
 @pytest.fixture(scope="module")

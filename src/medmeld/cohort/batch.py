@@ -1,16 +1,20 @@
-"""Fusing a whole cohort."""
+"""Fusing a whole cohort, or comparing its visits."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
-from medmeld.cohort import bids, summary, visits
-from medmeld.cohort.case import DEFAULT_TIMEOUT_MINUTES, Case, CaseResult, Receipt, VolumeFormat
+from cyclopts import Parameter, validators
+
+from medmeld.cohort import bids, summary
+from medmeld.cohort.case import Case, CaseResult, Receipt, VolumeFormat
 from medmeld.cohort.decisions import read_decisions
 from medmeld.cohort.executors import run_here, run_on_cluster
 from medmeld.cohort.folder import OutputFolder, digests_under
 from medmeld.cohort.manifest import read_manifest
-from medmeld.cohort.task import make_task
+from medmeld.cohort.task import Task, options_of
 from medmeld.core.errors import MedmeldError
 from medmeld.study.options import RunOptions
 from medmeld.system.progress import track
@@ -18,63 +22,68 @@ from medmeld.system.progress import track
 # No case's name begins with a dot.
 _SUMMARY = ".summary"
 _DATASET = ".dataset"
+_POSITIVE = Parameter(validator=validators.Number(gt=0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchOptions:
+    """Which cases a batch does, what it writes, and where it runs.
+
+    Args:
+        participant_label: Of a BIDS folder, do only these: 01 02, with or without sub-.
+        compare: Of a BIDS folder, compare each later session's PET with the first, instead of fusing them.
+        format: The format of fused volumes. Pictures are written as PNG.
+        no_reports: Leave out each case's HTML report.
+        workers: How many cases may run at once. The default is one for each core.
+        threads: How many cores each case may use. With --workers or --scheduler, the default is one.
+        memory: Gigabytes that the cases may take together. The default is what is free.
+        timeout: The minutes after which a case is ended, and fails.
+        scheduler: Run on the Dask cluster at this address.
+        overwrite: Go on where files that no batch wrote are in the way. They are set aside.
+    """
+
+    participant_label: Annotated[list[str] | None, Parameter(consume_multiple=True, alias="--participant_label")] = None
+    compare: bool = False
+    format: VolumeFormat = "nii.gz"
+    no_reports: bool = False
+    workers: Annotated[int | None, _POSITIVE] = None
+    threads: Annotated[int | None, _POSITIVE] = None
+    memory: Annotated[float | None, Parameter(validator=validators.Number(gt=0, lt=1e6))] = None
+    # This is several times what the slowest method needs for a whole body on one core.
+    timeout: Annotated[float, _POSITIVE] = 120
+    scheduler: str | None = None
+    overwrite: bool = False
 
 
 def run_batch(
     cohort: Path,
     output: Path,
-    options: RunOptions = RunOptions(),
-    *,
-    participants: Sequence[str] = (),
-    compare: bool = False,
-    volume_format: VolumeFormat = "nii.gz",
-    with_reports: bool = True,
-    workers: int | None = None,
-    threads: int | None = None,
-    memory: int | None = None,
-    timeout_minutes: float = DEFAULT_TIMEOUT_MINUTES,
-    scheduler: str | None = None,
-    overwrite: bool = False,
-    on_result: Callable[[CaseResult, int, int], None] = lambda result, done, total: None,
+    options: RunOptions,
+    batch: BatchOptions,
+    on_result: Callable[[CaseResult, int, int], object] = lambda result, done, total: None,
 ) -> list[CaseResult]:
-    """Fuse or compare every case that is not yet finished, and write a summary and an index page.
+    """Fuse or compare every case of a manifest or a BIDS folder that is not yet finished, and write the summary.
 
-    Args:
-        cohort: A manifest, or a BIDS folder.
-        output: The folder for the results. Decisions that the index page saved are read from it.
-        options: How to read, register and fuse each case.
-        participants: The labels of those in a BIDS folder who are to be done. The default is all.
-        compare: Compare the sessions of a BIDS folder. A manifest says so by its columns.
-        volume_format: The format of fused volumes.
-        with_reports: Write each case's HTML report.
-        workers: How many cases may run at once on this machine. The default is one for each core.
-        threads: How many cores each case may use.
-        memory: The bytes that this machine's cases, or each Dask worker's, may take together.
-        timeout_minutes: After this long a case is ended, and fails.
-        scheduler: The address of a Dask scheduler to run on.
-        overwrite: Go on where files that no batch wrote are in the way. They are set aside.
-        on_result: Called as each case ends, with how many have ended and how many there are.
-
-    Returns:
-        The result of each case, in the cohort's order. A case that fails raises nothing.
+    `on_result` is called as each case ends, with how many have ended and how many there are. A case that fails raises
+    nothing, but has an `error` in its result.
     """
-    is_bids = cohort.is_dir()
-    if is_bids and volume_format != "nii.gz":
+    is_bids, participants = cohort.is_dir(), batch.participant_label
+    if is_bids and batch.format != "nii.gz":
         raise MedmeldError("BIDS derivatives are NIfTI. Leave out --format, or list the cases in a manifest.")
-    if scheduler and workers:
+    if batch.scheduler and batch.workers:
         raise MedmeldError("The cluster decides how many cases run at once. Leave out --workers.")
     if participants and not is_bids:
         raise MedmeldError("--participant-label chooses from a BIDS folder. Take the others out of the manifest.")
     listed = bids.read_bids(cohort) if is_bids else read_manifest(cohort)
     cases = bids.of_participants(listed, participants) if participants else listed
-    if compare and is_bids:
-        listed, cases, is_bids = visits.visits_in(listed), visits.visits_in(cases), False
-    is_compared = bool(cases[0].visits)
-    if compare and not is_compared:
+    if batch.compare and is_bids:
+        listed, cases, is_bids = bids.visits_in(listed), bids.visits_in(cases), False
+    is_compared = cases[0].is_of_visits
+    if batch.compare and not is_compared:
         raise MedmeldError(f"{cohort} lists no visits to compare. Give it the columns id, before and after.")
-    if is_compared and volume_format != "nii.gz":
+    if is_compared and batch.format != "nii.gz":
         raise MedmeldError("A batch of visits writes its differences as NIfTI. Leave out --format.")
-    folder = OutputFolder(output.absolute(), overwrite)
+    folder = OutputFolder(output.absolute(), batch.overwrite)
     _check_apart(folder.path, cohort, cases)
     if len(cases) > 1 and options.dosing.known.keys() - {"half_life_s", "sex"}:
         raise MedmeldError(
@@ -82,14 +91,14 @@ def run_batch(
             "Give each case its own, in the manifest's columns weight_kg, height_cm, dose_mbq and injected."
         )
     decisions = read_decisions(folder.path)
-    tasks = [make_task(case, options, folder, volume_format, with_reports) for case in cases]
+    tasks = [Task(case, options_of(case, options), folder, batch.format, not batch.no_reports) for case in cases]
     is_measured = any(task.options.regions or options.is_parcellated for task in tasks) and not is_compared
     folder.check_free(_SUMMARY, summary.files(is_measured=is_measured, is_compared=is_compared))
-    arriving = (
-        run_on_cluster(tasks, scheduler, threads, memory, 60 * timeout_minutes)
-        if scheduler
-        else run_here(tasks, workers, threads, memory, 60 * timeout_minutes)
-    )
+    limits = batch.threads, round(batch.memory * 1e9) if batch.memory else None, 60 * batch.timeout
+    if batch.scheduler:
+        arriving = run_on_cluster(tasks, batch.scheduler, *limits)
+    else:
+        arriving = run_here(tasks, batch.workers, *limits)
 
     ended: dict[str, CaseResult] = {}
     with folder.held(), closing(arriving):

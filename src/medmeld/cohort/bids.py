@@ -56,6 +56,21 @@ def of_participants(cases: Sequence[Case], labels: Sequence[str]) -> list[Case]:
     return [case for case in cases if entities_of(case)["participant_id"] in wanted]
 
 
+def visits_in(cases: Sequence[Case]) -> list[Case]:
+    """Each later session's PET with the first whose name differs only in its session."""
+    series: dict[str, list[Case]] = {}
+    # Numbers are padded so that session 10 follows session 9.
+    for case in sorted(cases, key=lambda case: re.sub(r"\d+", lambda digits: digits[0].zfill(20), case.name)):
+        series.setdefault(re.sub("_ses-[^_]*", "", case.name), []).append(case)
+    compared = []
+    for first, *later in series.values():
+        options = {"on": None if first.problem else first.anatomical, "modality": "PET"}
+        compared += [Case(each.id, each.name, first.other, each.other, options, is_of_visits=True) for each in later]
+    if not compared:
+        raise MedmeldError("No participant has PETs of one name in two sessions. Pair the visits in a manifest.")
+    return compared
+
+
 def entities_of(case: Case) -> dict[str, str | None]:
     """The columns that say, in a cohort's table, which scan a row is of."""
     found = dict(part.partition("-")[::2] for part in case.name.split("_"))

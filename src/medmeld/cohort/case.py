@@ -7,11 +7,8 @@ from typing import Any, Literal
 
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
-from medmeld.study.options import VisitOptions
 
 VolumeFormat = Literal["nii.gz", "nii", "nrrd", "mha", "dicom"]
-# Several times what the slowest method needs for a whole body on one core.
-DEFAULT_TIMEOUT_MINUTES = 120
 
 
 class BatchError(MedmeldError):
@@ -26,11 +23,11 @@ class Case:
         id: The user's own text.
         name: A form of `id` that is safe as a file name, and unique in the cohort.
         anatomical: An absolute path, as is `other`.
-        options: This case's own values for fields of `RunOptions`.
+        options: This case's own values for fields of `RunOptions`, or of `VisitOptions`.
         bids_root: The BIDS dataset that the scans belong to, if any.
         problem: Why the case cannot run, where that is plain from the listing alone.
         dosing: This case's own weight, dose and time of injection.
-        visits: How to compare them, if `anatomical` is the earlier of two visits and `other` the later.
+        is_of_visits: Whether `anatomical` is the earlier of two visits to compare, and `other` the later.
     """
 
     id: str
@@ -41,13 +38,12 @@ class Case:
     bids_root: Path | None = None
     problem: str = ""
     dosing: Dosing = Dosing()
-    visits: VisitOptions | None = None
+    is_of_visits: bool = False
 
     @property
     def paths(self) -> list[Path]:
         """Every input that the case names."""
-        named = (vars(self.visits) if self.visits else self.options).values()
-        return [self.anatomical, self.other, *(value for value in named if isinstance(value, Path))]
+        return [self.anatomical, self.other, *(value for value in self.options.values() if isinstance(value, Path))]
 
 
 @dataclass(frozen=True)

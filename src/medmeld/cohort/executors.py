@@ -8,10 +8,12 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from typing import Any
 
+import psutil
+
 from medmeld.cohort.case import BatchError, CaseResult
-from medmeld.cohort.memory import memory_at_hand
 from medmeld.cohort.pool import WORKER_BYTES, WorkerPool
 from medmeld.cohort.task import Task, attempt
+from medmeld.system.control_groups import memory_limits
 from medmeld.system.threads import thread_count
 
 _CONNECT_SECONDS = 10
@@ -24,7 +26,7 @@ def run_here(
     tasks: Sequence[Task], workers: int | None, threads: int | None, memory: int | None, seconds: float
 ) -> Generator[CaseResult, None, None]:
     """The results, as they come. Unless told otherwise, the workers share out all the cores."""
-    memory = memory or memory_at_hand()
+    memory = memory or _memory_at_hand()
     count = max(1, min(workers or thread_count() // (threads or 1), len(tasks), memory // WORKER_BYTES))
     processes = WorkerPool(threads or (1 if workers else thread_count() // count), memory, seconds)
     pool = ThreadPoolExecutor(count)
@@ -88,10 +90,15 @@ def _attempt_on_worker(batch: str, task: Task, threads: int, memory: int | None,
 
     # Dask holds only its own process to the limit, and a job's scheduler would kill the whole worker.
     limit = get_worker().memory_manager.memory_limit or math.inf
-    memory = int(min(memory or memory_at_hand(), limit))
+    memory = int(min(memory or _memory_at_hand(), limit))
     return attempt(_workers_by_batch.setdefault(batch, WorkerPool(threads, memory, seconds, limit)), task)
 
 
 def _dismiss(batch: str) -> None:
     if processes := _workers_by_batch.pop(batch, None):
         processes.close()
+
+
+def _memory_at_hand() -> int:
+    """Free bytes, or fewer if a container or a cluster job sets a limit."""
+    return min([psutil.virtual_memory().available, *memory_limits()])

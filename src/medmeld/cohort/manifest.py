@@ -3,30 +3,28 @@
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from medmeld.cohort.case import Case
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
-from medmeld.layers.layer import ANATOMICAL, OTHER, VIA
+from medmeld.layers.layer import AFTER, ANATOMICAL, BEFORE, OTHER, VIA
 from medmeld.measuring.quantities import Quantities
-from medmeld.study.options import VisitOptions, excluded_file
+from medmeld.study.options import excluded_file
 from medmeld.system.spreadsheet import has_columns, read_table
 
-_PATH_COLUMNS = ("anatomical", "other")
-_REQUIRED_COLUMNS = ("id", *_PATH_COLUMNS)
-_OPTIONAL_PATH_COLUMNS = ("via", "transform", "regions")
-_OPTION_COLUMNS = ("anatomical_series", "other_series", "regions_on", *_OPTIONAL_PATH_COLUMNS)
 _NUMBER_COLUMNS = ("weight_kg", "height_cm", "dose_mbq")
 _DOSING_COLUMNS = (*_NUMBER_COLUMNS, "injected")
-_OPTIONAL_COLUMNS = (*_OPTION_COLUMNS, *_DOSING_COLUMNS, "fwhm_mm")
-_VISITS = ("before", "after")
-_VISIT_PATHS = ("anatomical", "via", "transform", "regions", "before_regions", "after_regions")
-_VISIT_TEXTS = ("before_series", "after_series", "regions_on", "part", "threshold", "sphere")
-_VISIT_DOSING = tuple(f"{visit}_{column}" for visit in _VISITS for column in _DOSING_COLUMNS)
-_VISIT_COLUMNS = (*_VISIT_PATHS, *_VISIT_TEXTS, *_VISIT_DOSING, "exclude")
+_PATH_COLUMNS = (ANATOMICAL, OTHER, BEFORE, AFTER, VIA, "transform", "regions", "before_regions", "after_regions")
+# The optional columns of each kind of table. Those that are named as an option are given to it as they are.
+_SHARED_OPTIONS = (VIA, "transform", "regions", "regions_on")
+_FUSING_OPTIONS = (*_SHARED_OPTIONS, "anatomical_series", "other_series")
+_FUSING_COLUMNS = (*_FUSING_OPTIONS, *_DOSING_COLUMNS, "fwhm_mm")
+_EACH_VISITS = ("before_regions", "after_regions", "before_series", "after_series")
+_VISIT_OPTIONS = (*_SHARED_OPTIONS, *_EACH_VISITS, "part", "threshold", "sphere")
+_VISIT_DOSING = tuple(f"{visit}_{column}" for visit in (BEFORE, AFTER) for column in _DOSING_COLUMNS)
+_VISIT_COLUMNS = (*_VISIT_OPTIONS, *_VISIT_DOSING, ANATOMICAL, "exclude")
 _NOT_GIVEN = ("na", "n/a", "nan")  # as R, BIDS and NumPy write an empty cell
 _MOST_NAME_BYTES = 200  # file systems allow 255, and receipts add an ending
 _UNSAFE_IN_NAME = re.compile(
@@ -44,14 +42,15 @@ def read_manifest(path: Path) -> list[Case]:
 
     Paths are relative to the table.
     """
-    is_of_visits = has_columns(path, ("id", *_VISITS)) and not has_columns(path, _REQUIRED_COLUMNS)
-    required, optional = (("id", *_VISITS), _VISIT_COLUMNS) if is_of_visits else (_REQUIRED_COLUMNS, _OPTIONAL_COLUMNS)
+    is_of_visits = has_columns(path, ("id", BEFORE, AFTER)) and not has_columns(path, ("id", ANATOMICAL, OTHER))
+    scans, optional = ((BEFORE, AFTER), _VISIT_COLUMNS) if is_of_visits else ((ANATOMICAL, OTHER), _FUSING_COLUMNS)
     cases: dict[str, tuple[int, Case]] = {}
-    for line, row in read_table(path, required, optional):
+    for line, row in read_table(path, ("id", *scans), optional):
         if not row["id"]:
             raise MedmeldError(f"{path}, line {line}, has no id. Give every case one.")
         row |= {column: "" for column in optional if row[column].casefold() in _NOT_GIVEN}
-        case = (_visits if is_of_visits else _case)(row | {"regions_on": row["regions_on"].casefold()}, path, line)
+        row |= {column: row[column].casefold() for column in ("regions_on", "part") if column in row}
+        case = _case(row, scans, path.absolute().parent, line)
         if len(case.name.encode()) > _MOST_NAME_BYTES:
             raise MedmeldError(f"{path}, line {line}, has an id too long to name a folder. Shorten it.")
         first_line, first = cases.setdefault(case.name.casefold(), (line, case))
@@ -65,62 +64,41 @@ def read_manifest(path: Path) -> list[Case]:
     return [case for _, case in cases.values()]
 
 
-def _case(row: dict[str, str], manifest: Path, line: int) -> Case:
-    paths, problem = _paths(row, _PATH_COLUMNS, _OPTIONAL_PATH_COLUMNS, manifest, line)
-    if row["regions_on"] not in ("", ANATOMICAL, OTHER, VIA):
-        problem = (
-            f"Line {line} of the manifest has {row['regions_on']!r} under regions_on. Write anatomical, other or via."
-        )
-    options: dict[str, Any] = {column: paths.get(column, row[column]) for column in _OPTION_COLUMNS if row[column]}
-    dosing = Dosing()
-    try:
-        dosing = _dosing(row)
-        options |= {"fwhm": Quantities(fwhm_mm=_number(row, "fwhm_mm")).fwhm_mm} if row["fwhm_mm"] else {}
-    except MedmeldError as error:
-        problem = f"Line {line} of the manifest: {error}"
-    return Case(row["id"], _name(row), paths["anatomical"], paths["other"], options, problem=problem, dosing=dosing)
-
-
-def _visits(row: dict[str, str], manifest: Path, line: int) -> Case:
-    paths, problem = _paths(row, _VISITS, _VISIT_PATHS, manifest, line)
-    options: dict[str, Any] = {column: row[column] for column in _VISIT_TEXTS if row[column]}
-    options |= {"part": row["part"].casefold() or "auto", "on": paths.get("anatomical")}
-    options |= {column: paths.get(column) for column in _VISIT_PATHS[1:]}
-    # Whatever begins with a file beside the table is that file.
-    excluded = [
-        (each, str(_locate(each, manifest.absolute().parent)))
-        for each in map(str.strip, row["exclude"].split("|"))
-        if each
-    ]
-    options["exclude"] = tuple(path if excluded_file(path) else text for text, path in excluded)
-    try:
-        for visit in _VISITS:
-            options[f"{visit}_dosing"] = _dosing({column: row[f"{visit}_{column}"] for column in _DOSING_COLUMNS})
-    except MedmeldError as error:
-        problem = f"Line {line} of the manifest: {error}"
-    return Case(row["id"], _name(row), paths["before"], paths["after"], problem=problem, visits=VisitOptions(**options))
-
-
-def _paths(
-    row: dict[str, str], required: Sequence[str], optional: Sequence[str], manifest: Path, line: int
-) -> tuple[dict[str, Path], str]:
-    """The paths by column, and any problem with one."""
-    columns, problem = [*required, *filter(row.get, optional)], ""
-    for column in columns:
+def _case(row: dict[str, str], scans: tuple[str, str], folder: Path, line: int) -> Case:
+    """A row that is wrong gives a case with a `problem`, so that the others still run."""
+    paths = {column: _locate(row[column], folder) for column in _PATH_COLUMNS if column in scans or row.get(column)}
+    is_of_visits, dosing, problem = BEFORE in scans, Dosing(), ""
+    columns = _VISIT_OPTIONS if is_of_visits else _FUSING_OPTIONS
+    options: dict[str, Any] = {column: paths.get(column, row[column]) for column in columns if row[column]}
+    for column in paths:
         if not row[column] or "\0" in row[column]:
             problem = f"Line {line} of the manifest has no path under {column}. Fill it in."
         elif os.name != "nt" and re.match(r"[A-Za-z]:[\\/]|\\\\", row[column]):
             problem = f"{row[column]} is on a Windows drive. Give it relative to the manifest."
-    return {column: _locate(row[column], manifest.absolute().parent) for column in columns}, problem
+    if (layer := row["regions_on"]) not in ("", *(layers := (*scans, ANATOMICAL if is_of_visits else VIA))):
+        problem = f"Line {line} of the manifest has {layer!r} under regions_on. Write {' or '.join(layers)}."
+    try:
+        if is_of_visits:
+            options |= {"on": paths.get(ANATOMICAL), "exclude": _excluded(row["exclude"], folder)}
+            options |= {f"{visit}_dosing": _dosing(row, f"{visit}_") for visit in scans}
+        else:
+            dosing = _dosing(row)
+            options |= {"fwhm": Quantities(fwhm_mm=_number(row, "fwhm_mm")).fwhm_mm} if row["fwhm_mm"] else {}
+    except MedmeldError as error:
+        problem = f"Line {line} of the manifest: {error}"
+    name = _UNSAFE_IN_NAME.sub(_percent_encoded, unicodedata.normalize("NFC", row["id"]))
+    return Case(row["id"], name, paths[scans[0]], paths[scans[1]], options, None, problem, dosing, is_of_visits)
 
 
-def _name(row: dict[str, str]) -> str:
-    return _UNSAFE_IN_NAME.sub(_percent_encoded, unicodedata.normalize("NFC", row["id"]))
+def _excluded(cell: str, folder: Path) -> tuple[str, ...]:
+    """Whatever begins with a file beside the table is that file."""
+    located = {text: str(_locate(text, folder)) for text in map(str.strip, cell.split("|")) if text}
+    return tuple(path if excluded_file(path) else text for text, path in located.items())
 
 
-def _dosing(row: dict[str, str]) -> Dosing:
-    values: dict[str, Any] = {column: row[column] for column in _DOSING_COLUMNS if row[column]}
-    values |= {column: _number(row, column) for column in _NUMBER_COLUMNS if row[column]}
+def _dosing(row: dict[str, str], prefix: str = "") -> Dosing:
+    cells = {column: row[prefix + column] for column in _DOSING_COLUMNS if row[prefix + column]}
+    values: dict[str, Any] = cells | {column: _number(cells, column) for column in _NUMBER_COLUMNS if column in cells}
     dosing = Dosing(**values)
     dosing.check()
     return dosing

@@ -17,7 +17,6 @@ from typing import Any, TypeVar
 
 import psutil
 
-from medmeld.cohort.memory import MemoryBudget
 from medmeld.core.errors import MedmeldError
 
 Result = TypeVar("Result")
@@ -41,6 +40,28 @@ class PoolClosed(Exception):
 
 class _WorkerDied(Exception):
     """A worker ended, or ran out of memory, in the middle of a call."""
+
+
+class MemoryBudget:
+    """Bytes that threads take in turn. Whoever needs more than there is gets all of it."""
+
+    def __init__(self, total: int) -> None:
+        self.total = self._free = total
+        self._first_in_line = threading.Lock()  # so that small needs cannot overtake a large one for ever
+        self._returned = threading.Condition()
+
+    @contextmanager
+    def reserve(self, need: int) -> Iterator[None]:
+        need = min(need, self.total)
+        with self._first_in_line, self._returned:
+            self._returned.wait_for(lambda: self._free >= need)
+            self._free -= need
+        try:
+            yield
+        finally:
+            with self._returned:
+                self._free += need
+                self._returned.notify()
 
 
 class WorkerPool:

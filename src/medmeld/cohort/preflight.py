@@ -24,7 +24,7 @@ from medmeld.fusion.networks.inference import SHIPPED, open_network, read_networ
 from medmeld.io.meaning import modality_code
 from medmeld.measuring.quantities import Quantities, find_reference
 from medmeld.regions.labels import from_labels
-from medmeld.study.options import RunOptions
+from medmeld.study.options import RunOptions, VisitOptions
 
 _PROBE_PIXELS = 64  # on a side: quick for any method, which is given padding if it needs more
 
@@ -51,10 +51,12 @@ def describe_options(options: RunOptions) -> dict[str, Any]:
         weights = [*map(file_digest, files)]
     elif options.weights or options.device != "cpu":
         prepare(pair, method, options.settings)  # refuses both
-    # Files count by their content, wherever they lie.
-    choices = {name: isinstance(value, Path) or value for name, value in asdict(options).items()}
-    choices |= _brain_files(options)
-    return choices | {"version": __version__, "method": method.name, "weights": weights} | method.digests
+    return choices_of(options) | _brain_files(options) | {"method": method.name, "weights": weights} | method.digests
+
+
+def choices_of(options: RunOptions | VisitOptions) -> dict[str, Any]:
+    """Paths are left out, because files count by their content."""
+    return {"version": __version__} | {name: isinstance(each, Path) or each for name, each in asdict(options).items()}
 
 
 def _brain_files(options: RunOptions) -> dict[str, list[str]]:

@@ -11,22 +11,9 @@ from medmeld.system.spreadsheet import write_rows
 
 FILES = _TABLE, _INDEX, _MEASUREMENTS, _CHANGES = "summary.csv", "index.html", "measurements.csv", "changes.csv"
 
-_COLUMNS = (
-    "id",
-    "status",
-    "error",
-    "method",
-    "registration",
-    "quality",
-    "units",
-    "fused",
-    "report",
-    "preview",
-    "notes",
-    "verdict",
-    "error_mm",
-    "moved_mm",
-)
+_LINKS = "fused", "report", "preview"
+_VERDICT = "verdict", "error_mm", "moved_mm"
+_COLUMNS = "id", "status", "error", "method", "registration", "quality", "units", *_LINKS, "notes", *_VERDICT
 # Each group's heading and class in style.css, in the order of the page.
 _GROUPS = {
     "doubtful": ("Doubtful alignment: check these by eye", "doubt"),
@@ -40,51 +27,29 @@ def write_summary(folder: Path, outcomes: Sequence[CaseResult], decisions: Seque
     """Write the files. They depend on the results and the decisions alone, not on which run made them."""
     from medmeld.report.templating import write_page
 
-    decided = standing(outcomes, decisions)
-    rows = [_row(outcome) | decision for outcome, decision in zip(outcomes, decided, strict=True)]
-    write_rows(folder / _TABLE, rows)
-    if measured := _measurements(outcomes, decided):
-        write_rows(folder / _MEASUREMENTS, measured)
-    if changes := _changes(outcomes, decided):
-        write_rows(folder / _CHANGES, changes)
-    cases: list[dict[str, Any]] = [
-        row | {"group": _group(row), "result": result_key(outcome)} for row, outcome in zip(rows, outcomes, strict=True)
-    ]
+    tables: dict[str, list[dict[str, Any]]] = {_TABLE: [], _MEASUREMENTS: [], _CHANGES: []}
+    cases = []
+    for outcome, decision in zip(outcomes, standing(outcomes, decisions), strict=True):
+        case, record, row = outcome.case, outcome.receipt.record, _row(outcome) | decision
+        tables[_TABLE].append(row)
+        whose = {"id": case.id, **(entities_of(case) if case.bids_root else {}), "status": outcome.status}
+        tables[_MEASUREMENTS] += [whose | each | decision for each in record.get("measurements", ())]
+        # A change has a status of its own.
+        whose = {"id": case.id, "alignment": outcome.status}
+        tables[_CHANGES] += [whose | each | decision for each in record.get("changes", ())]
+        group = "unchecked" if outcome.status == "ok" and row["error_mm"] is None else outcome.status
+        cases.append(row | {"group": group, "result": result_key(outcome)})
+    written = [name for name, rows in tables.items() if rows]
+    for name in written:
+        write_rows(folder / name, tables[name])
     cases.sort(key=lambda row: (-(row["error_mm"] or 0), row["quality"] is None, row["quality"]))
     stored = {"format_version": FORMAT_VERSION, "decisions": [each._asdict() for each in decisions]}
-    tables = [_TABLE, *[_MEASUREMENTS] * bool(measured), *[_CHANGES] * bool(changes)]
-    write_page(folder / _INDEX, "index.html", cases=cases, groups=_GROUPS, tables=tables, stored=stored)
+    write_page(folder / _INDEX, "index.html", cases=cases, groups=_GROUPS, tables=written, stored=stored)
 
 
 def files(*, is_measured: bool, is_compared: bool) -> tuple[str, ...]:
     """What `write_summary` writes. There is a table of measurements or of changes only if a case has any."""
     return _TABLE, _INDEX, *[_MEASUREMENTS] * is_measured, *[_CHANGES] * is_compared
-
-
-def _group(row: dict[str, Any]) -> str:
-    return "unchecked" if row["status"] == "ok" and row["error_mm"] is None else row["status"]
-
-
-def _measurements(outcomes: Sequence[CaseResult], decided: Sequence[dict[str, str]]) -> list[dict[str, Any]]:
-    return [
-        {
-            "id": outcome.case.id,
-            **(entities_of(outcome.case) if outcome.case.bids_root else {}),
-            "status": outcome.status,
-            **row,
-            **decision,
-        }
-        for outcome, decision in zip(outcomes, decided, strict=True)
-        for row in outcome.receipt.record.get("measurements", ())
-    ]
-
-
-def _changes(outcomes: Sequence[CaseResult], decided: Sequence[dict[str, str]]) -> list[dict[str, Any]]:
-    return [
-        {"id": outcome.case.id, "alignment": outcome.status, **row, **decision}
-        for outcome, decision in zip(outcomes, decided, strict=True)
-        for row in outcome.receipt.record.get("changes", ())
-    ]
 
 
 def _row(outcome: CaseResult) -> dict[str, Any]:
@@ -98,10 +63,10 @@ def _row(outcome: CaseResult) -> dict[str, Any]:
     row.update(
         method=record["method"],
         registration=record["registration"]["mode"],
-        **{key: record["registration"][key] for key in ("quality", "verdict", "error_mm", "moved_mm")},
+        **{key: record["registration"][key] for key in ("quality", *_VERDICT)},
         units=record["inputs"]["other"]["units"],
         notes=" ".join([*notes, *cautions]),
-        **{role: links.get(role) for role in ("fused", "report", "preview")},
+        **{role: links.get(role) for role in _LINKS},
     )
     if audit := record.get("audit"):
         row.update({f"{role}_lesions_lost": audit[role]["lost"] for role in ("anatomical", "other")})
