@@ -28,7 +28,7 @@ def write_summary(folder: Path, outcomes: Sequence[CaseResult], decisions: Seque
     from medmeld.report.templating import write_page
 
     tables: dict[str, list[dict[str, Any]]] = {_TABLE: [], _MEASUREMENTS: [], _CHANGES: []}
-    cases = []
+    cases: list[dict[str, Any]] = []
     for outcome, decision in zip(outcomes, standing(outcomes, decisions), strict=True):
         case, record, row = outcome.case, outcome.receipt.record, _row(outcome) | decision
         tables[_TABLE].append(row)

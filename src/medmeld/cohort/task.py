@@ -3,6 +3,7 @@
 import hashlib
 import json
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import chain
@@ -159,7 +160,7 @@ def _draft(task: Task, survey: _Survey) -> CaseResult:
     return CaseResult(case, receipt, draft=draft)
 
 
-def _fuse(case: Case, options: RunOptions, paths: dict[str, Path]) -> dict[str, Any]:
+def _fuse(case: Case, options: RunOptions, paths: dict[str, Path]) -> Mapping[str, Any]:
     from medmeld.study.record import make_record
     from medmeld.study.run import run
     from medmeld.study.saving import Outputs, files_of_result
@@ -176,7 +177,7 @@ def _fuse(case: Case, options: RunOptions, paths: dict[str, Path]) -> dict[str, 
     return record
 
 
-def _compare(case: Case, options: VisitOptions, paths: dict[str, Path]) -> dict[str, Any]:
+def _compare(case: Case, options: VisitOptions, paths: dict[str, Path]) -> Mapping[str, Any]:
     """Gives as much of a run record as the summary reads."""
     from medmeld.study.compare import ComparisonOutputs, run_comparison
     from medmeld.study.record import describe_alignment

@@ -129,18 +129,21 @@ class _Lead:
     def ratio(self) -> float:
         return self.peak / max(self.other_peak, 1e-3)
 
+    @cached_property
+    def focal_contrast(self) -> float:
+        """1 for a spot that is too large to be compared with the tissue beside its summit."""
+        is_small = len(self.spot.voxels) * self.own.scan.geometry.voxel_volume <= 4 / 3 * math.pi * _BESIDE_MM**3
+        return self.own.contrast(self.here) if is_small and self.height >= _LISTED else 1
+
     @property
     def is_measurable(self) -> bool:
-        """Whether a share of its height lies above normal organs. A lower outline follows them, and noise moves it."""
-        return Threshold().level(self.height) >= _LISTED
+        """Whether its outline lies above normal organs, or the tissue beside it. A lower one is moved far by noise."""
+        return Threshold().level(self.height) >= _LISTED or Threshold().level(self.focal_contrast) > 1
 
     @property
     def is_notable(self) -> bool:
-        """Whether it is measurable, or intense and changed, or a small focus."""
-        if self.is_measurable or (self.height >= _INTENSE and not self.ratio < _STEADY):
-            return True
-        is_small = len(self.spot.voxels) * self.own.scan.geometry.voxel_volume <= 4 / 3 * math.pi * _BESIDE_MM**3
-        return self.height >= _LISTED and is_small and self.own.contrast(self.here) > _PLAIN
+        has_changed = self.height >= _INTENSE and not self.ratio < _STEADY
+        return self.is_measurable or has_changed or self.focal_contrast > _PLAIN
 
     @cached_property
     def is_new_focus(self) -> bool:
