@@ -43,7 +43,7 @@ def test_a_head_is_known_stripped_without_its_crown_and_however_it_is_stored(pha
 
 def test_a_limb_is_no_head_even_where_it_fades_out_of_its_coil():
     limb = find_body(thigh())
-    assert (limb.part, limb.is_limb) == ("body", True)
+    assert limb.part == "body"
     assert limb.mask.sum() * limb.grid.voxel_volume == pytest.approx(np.pi * 75**2 * 180, rel=0.05)
     assert not find_body(thigh(np.exp(-(np.linspace(-1.6, 1.6, 60) ** 4)))).is_head
 

@@ -93,6 +93,7 @@ def test_an_injection_that_a_converter_did_not_know_is_typed_in(tmp_path):
     "tables",
     [
         {"participants.tsv": "participant_id\tbody_weight\nsub-10\t99\nsub-1\t70\n"},
+        {"participants.tsv": "participant_id\tbody_weight\nsub-1\t7.00E+01\n"},
         {
             "participants.tsv": "participant_id\tweight\nsub-1\t154.324\n",
             "participants.json": '{"weight": {"Units": "lbs"}}',

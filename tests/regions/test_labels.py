@@ -208,3 +208,10 @@ def test_a_map_of_coordinates_is_interpolated(axis, dtype, start, step):
     affine[:3, 3] = AFFINE[:3, :3] @ np.full(3, 0.3)
     moved = resample(Image(ramp, AFFINE), scan(affine=affine))
     assert moved.data[:-1, :-1, :-1] == pytest.approx(ramp[:-1, :-1, :-1] + 0.3 * step, abs=1e-3)
+
+
+def test_a_name_that_is_guarded_against_spreadsheets_comes_back_as_it_was(tmp_path):
+    labels = Image(np.where(LABELS == 17, -3, 0).astype(np.int16), AFFINE, "SEG")
+    save_regions(labels, tmp_path / "a.nii", labels)
+    assert "'-3" in (tmp_path / "a.tsv").read_text()
+    assert load_regions(tmp_path / "a.nii").names == ["-3"]

@@ -30,7 +30,7 @@ def _reduce(combine: np.ufunc, data: np.ndarray, factors: Sequence[int] | np.nda
             combine(shared, part, out=shared)
         return total
 
-    if len(factors) == 2:  # a picture
+    if len(factors) == 2:  # A picture is one slice.
         return _reduce(combine, data[None], [1, *factors], dtype)[0]
     order = [*sorted(range(3), key=lambda axis: (data.shape[axis] > 1, -abs(data.strides[axis]))), *range(3, data.ndim)]
     data, (deep, high, wide) = data.transpose(order), np.take(factors, order[:3]).tolist()

@@ -10,43 +10,42 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from medmeld.core.blocks import block_mean
-from medmeld.core.geometry import Geometry
+from medmeld.core.geometry import Geometry, affine_of
 from medmeld.core.image import Image
 
 Part = Literal["head", "body", "unknown"]
 
-_CELL_MM, _MOST_CELLS = 4.0, 400_000  # fine enough for an outline, and few enough to take milliseconds
-_SKIN_HU = -300  # between lung and fat
+_CELL_MM, _MOST_CELLS = 4.0, 400_000  # This shows an outline, and takes milliseconds.
+_SKIN_HU = -300  # This lies between lung and fat.
 _FAT_HU = -50
 _AIR_QUANTILE = 0.02
-_BULK_ML = 300  # less than a newborn's brain, and more than a bladder, the striata or most tumours
-_BULK_SHARE = 0.25  # of the field, if that is less
-_SKIN_SHARE = 0.2  # of the bulk's value: noise and scatter in the air stay below it
+_BULK_ML = 300  # A newborn's brain is larger, and a bladder, the striata and most tumours are smaller.
+_BULK_SHARE = 0.25  # In a small field, the bulk is this share of it.
+_SKIN_SHARE = 0.2  # Noise and scatter in the air stay below this share of the bulk's value.
 
-_BROW_DEPTH = 0.9  # of the head's radius, below its top
-_WIDEST_WITHIN_MM = 100  # of the top, a head is at its widest
-_FEWEST_SECTIONS, _FEWEST_POINTS = 4, 30  # to fit the nine terms of an ellipsoid
+_BROW_DEPTH = 0.9  # The brow lies this many of the head's radii below its top.
+_WIDEST_WITHIN_MM = 100  # A head is at its widest this near to its top.
+_FEWEST_SECTIONS, _FEWEST_POINTS = 4, 30  # An ellipsoid has nine terms to fit.
 
-_SEMI_AXES_MM = (32, 125)  # from the height of a newborn's brain to the length of a large head
-_MOST_ELONGATION = 2.0  # of the longest semi-axis over the shortest
-_LEAST_LENGTH = 0.9  # of the height, which a part of a dome gives only roughly
-# Of the radius, with none and with all of the dome in view: any short stretch of a limb is nearly an ellipsoid.
+_SEMI_AXES_MM = (32, 125)  # These are the height of a newborn's brain and the length of a large head.
+_MOST_ELONGATION = 2.0  # This is the longest semi-axis over the shortest.
+_LEAST_LENGTH = 0.9  # This is a share of the height, which a part of a dome gives only roughly.
+# These shares of the radius are for none and all of the dome in view: a short stretch of limb is nearly an ellipsoid.
 _MOST_MISFIT = (0.04, 0.06)
 _LEAST_RISE = 0.3
-_LEAST_IN_AIR = 0.75  # a tight field of view may cut off the rest
-_LEAST_BRIGHTNESS = 0.3  # a limb that fades out of its coil narrows too, but only where it is dim
+_LEAST_IN_AIR = 0.75  # A tight field of view may cut off the rest.
+_LEAST_BRIGHTNESS = 0.3  # A limb that fades out of its coil narrows too, but only where it is dim.
 
-_MOST_HEAD_ML, _MOST_HEAD_SECTION_MM2 = 7000, 42_000  # a large head with its neck, and a circle of 23 cm
-_TRUNK_WIDTH_MM, _TRUNK_LENGTH_MM = 250, 450  # wider than a thigh, or longer; a child is known by the second
-_THICKEST_SLAB_MM = 100  # a thinner scan could be a slab of a head
-_LEAST_END_SHARE = 0.2  # of the widest section, at each end of a body that runs through the scan
-_MOST_CUT_SIDES = 0.3  # of the sides of a limb's scan; the other leg may touch one
+_MOST_HEAD_ML, _MOST_HEAD_SECTION_MM2 = 7000, 42_000  # These are a head with its neck, and a circle of 23 cm.
+_TRUNK_WIDTH_MM, _TRUNK_LENGTH_MM = 250, 450  # No thigh is so wide or long. A child is known by its length.
+_THICKEST_SLAB_MM = 100  # A thinner scan could be a slab of a head.
+_LEAST_END_SHARE = 0.2  # A body that runs through the scan has this share of its widest section at each end.
 
-_HEAD_NAMES = ("HEAD", "BRAIN", "SKULL")  # values of DICOM's Body Part Examined
-_BONE_HU = 200  # above soft tissue, with or without contrast
-_BRAIN_RANGE_HU = (-10, 80)  # from CSF to fresh blood
-_CRANIAL_SHARE = 0.2  # of the body in view: a head's brain is over 0.3, and what a pelvis encloses under 0.1
-_SAMPLED_SHAPE = (24, 256, 256)  # the slices, rows and columns that are enough to find a skull
+_HEAD_NAMES = ("HEAD", "BRAIN", "SKULL")
+_BONE_HU = 200  # Soft tissue stays below this, even with contrast.
+_BRAIN_RANGE_HU = (-10, 80)  # This spans CSF and fresh blood.
+_CRANIAL_SHARE = 0.2  # A head's brain is over 0.3 of the body in view, and what a pelvis encloses under 0.1.
+_SAMPLED_SHAPE = (24, 256, 256)  # So many slices, rows and columns are enough to find a skull.
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +58,6 @@ class Body:
         mask: Which cells of `grid` lie inside the outline. Of a tracer, that leaves out faint tissue.
         grid: Cells of about 4 mm, in sections from the feet to the head.
         centre: In RAS+ millimetres: the middle of a head's dome, or else of the mask.
-        is_limb: Whether the body runs through the scan from end to end, with air nearly all around it.
         has_trunk: Whether the body in view is as wide or as long as a trunk, and so may hold its organs.
     """
 
@@ -67,7 +65,6 @@ class Body:
     mask: np.ndarray
     grid: Geometry
     centre: np.ndarray
-    is_limb: bool = False
     has_trunk: bool = False
 
     @property
@@ -134,14 +131,12 @@ def find_body(scan: Image) -> Body:
     is_slab = (grid.spacing * grid.shape).min() < _THICKEST_SLAB_MM
     may_be_head = dome is not None and dome.may_be_cranial
     runs_through = not (is_slab or may_be_head) and areas.min() >= _LEAST_END_SHARE * areas.max()
-    sides = np.concatenate([mask[:, 0], mask[:, -1], mask[:, :, 0], mask[:, :, -1]], axis=1)
-    is_limb = bool(runs_through and sides.mean() <= _MOST_CUT_SIDES)
     is_too_wide = np.median(areas) > _MOST_HEAD_SECTION_MM2
     # A CT would have shown its skull.
     is_body = is_too_large or is_too_wide or runs_through or (is_ct and not may_be_head)
     widths = [largest.any(axis=3 - axis).sum(axis=1) * grid.spacing[axis] for axis in (1, 2)]
     has_trunk = np.max(widths) >= _TRUNK_WIDTH_MM or np.count_nonzero(areas) * grid.spacing[0] >= _TRUNK_LENGTH_MM
-    return Body("body" if is_body else "unknown", mask, grid, centre, is_limb, bool(has_trunk))
+    return Body("body" if is_body else "unknown", mask, grid, centre, bool(has_trunk))
 
 
 def is_in_hounsfield_units(scan: Image) -> bool:
@@ -164,8 +159,7 @@ def in_cells(scan: Image) -> tuple[np.ndarray, Geometry]:
     order = np.argsort(-np.abs(grid.directions[2]), kind="stable").tolist()
     values, grid = values.transpose(order), grid.transposed(order)
     if grid.directions[2, 0] < 0:
-        upended = np.diag([-1.0, 1, 1, 1])
-        upended[0, 3] = len(values) - 1
+        upended = affine_of(np.diag([-1, 1, 1]), (len(values) - 1, 0, 0))
         values, grid = values[::-1], Geometry(grid.shape, grid.affine @ upended)
     return np.ascontiguousarray(values), grid
 
@@ -231,7 +225,7 @@ def _fit_ellipsoid(points: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     terms = np.stack([x * x, y * y, z * z, 2 * x * y, 2 * x * z, 2 * y * z, 2 * x, 2 * y, 2 * z], axis=1)
     xx, yy, zz, xy, xz, yz, *linear = np.linalg.lstsq(np.einsum("ni,nj->ij", terms, terms), terms.sum(axis=0))[0]
     form = np.array([[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]])
-    if np.linalg.eigvalsh(form).min() < 1e-7:  # a semi-axis of several metres
+    if np.linalg.eigvalsh(form).min() < 1e-7:  # A semi-axis would be several metres long.
         return None
     offset = -np.linalg.solve(form, linear)
     return origin + offset, form / (1 + offset @ form @ offset)

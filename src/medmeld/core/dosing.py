@@ -12,7 +12,7 @@ from typing import Any
 
 from medmeld.core.errors import MedmeldError
 
-# The day of a time that comes without one.
+# A time that comes without a date is put on this day.
 UNDATED = datetime(1000, 1, 1)
 
 # A dynamic scan starts just before the injection.
@@ -23,9 +23,9 @@ _SAME_DAY_HALF_LIFE = timedelta(hours=6)
 _MOST_HALF_LIVES, _MOST_LONG_HALF_LIVES, _MOST_TYPED_HALF_LIVES = 4, 2.5, 10
 # Rubidium and oxygen are imaged for longer than 4 half-lives.
 _ALWAYS_SOON = timedelta(minutes=12)
-# From a mouse to the heaviest patient. What lies outside is in another unit.
+# These reach from a mouse to the heaviest patient. What lies outside is in another unit.
 _RANGES = {"weight_kg": (0.005, 500), "height_cm": (5, 280), "dose_mbq": (0.01, 2e4), "half_life_s": (10, 1e8)}
-# As spreadsheets rewrite them too. With slashes and the year last, nothing tells the day from the month.
+# Spreadsheets rewrite dates in these ways. With slashes and the year last, nothing tells the day from the month.
 _TYPED_DATES = "%Y-%m-%d ", "%Y-%m-%dT", "%Y/%m/%d ", "%d.%m.%Y ", "%d %b %Y ", ""
 _TYPED_TIMES = "%H:%M", "%H.%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p"
 

@@ -9,7 +9,7 @@ import numpy as np
 # DICOM and ITK use LPS+. The matrix is its own inverse, so it converts either way.
 LPS_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
-_SAME_PLACE_MM = 0.01  # above the rounding of a float32 affine, and far below any voxel
+_SAME_PLACE_MM = 0.01  # This is above the rounding of a float32 affine, and far below any voxel.
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,15 +81,12 @@ class Geometry:
 
     def reduced(self, factors: np.ndarray) -> "Geometry":
         """The grid whose voxels are blocks of this one's. The last block along an axis may be short."""
-        blocks = np.diag([*factors, 1.0])
-        blocks[:3, 3] = (factors - 1) / 2
+        blocks = affine_of(np.diag(factors), (factors - 1) / 2)
         return Geometry(tuple(-(-np.array(self.shape) // factors)), self.affine @ blocks)
 
     def cropped(self, first: np.ndarray, shape: Sequence[int] | np.ndarray) -> "Geometry":
         """The box that starts at the voxel `first`. It may reach beyond this grid."""
-        affine = self.affine.copy()
-        affine[:3, 3] = self.to_world(first)
-        return Geometry(tuple(shape), affine)
+        return Geometry(tuple(shape), starting_at(self.affine, first))
 
 
 def apply_matrix(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -98,8 +95,18 @@ def apply_matrix(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return np.einsum("ij,...j->...i", matrix[:3, :3], points) + matrix[:3, 3]
 
 
+def affine_of(steps: np.ndarray, origin: np.ndarray | Sequence[float] = (0, 0, 0)) -> np.ndarray:
+    """The 4 x 4 matrix of three steps, one a column, from an origin."""
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = steps, origin
+    return matrix
+
+
 def pose_matrix(linear: np.ndarray, centre: np.ndarray, destination: np.ndarray) -> np.ndarray:
     """The 4 x 4 matrix that applies a 3 x 3 one about `centre`, and takes that to `destination`."""
-    matrix = np.eye(4)
-    matrix[:3] = np.column_stack([linear, destination - linear @ centre])
-    return matrix
+    return affine_of(linear, destination - linear @ centre)
+
+
+def starting_at(affine: np.ndarray, first: np.ndarray | Sequence[float]) -> np.ndarray:
+    """The affine of a part of a grid, from the indices of its first voxel."""
+    return affine_of(affine[:3, :3], apply_matrix(affine, np.asarray(first)))

@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     import SimpleITK
 
 DOSE, LABELS = "RTDOSE", "SEG"
-# DICOM's code for each kind of scan, and what people call it.
+# Each kind of scan has a code in DICOM, and a name that people call it by.
 MODALITY_NAMES = {"CT": "CT", "MR": "MRI", "PT": "PET", "NM": "SPECT", DOSE: "dose"}
 FUNCTIONAL_MODALITIES = ("PT", "NM")
-SUVR = "SUVR"  # the units of a scan over the mean of a reference region
+SUVR = "SUVR"  # These are the units of a scan that is divided by the mean of a reference region.
 AIR_HU = -1000.0
 STAMP_VERSION = 1
 _LEAST_PICTURE_SIDE = 32

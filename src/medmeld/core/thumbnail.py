@@ -10,9 +10,9 @@ from PIL import ImageDraw, ImageFont, ImageOps
 from medmeld.core.geometry import Geometry
 from medmeld.core.views import View, views_of
 
-_ROOM, _MARGIN = (780, 300), 8  # in pixels
+_ROOM, _MARGIN = (780, 300), 8  # These are in pixels.
 _TEXT_SIZE, _CAPTION_HEIGHT, _LETTER_COLOUR = 13, 22, "#6cc7ff"
-_MOST_ELONGATION = 2.5  # a thinner view is given a wider frame, so that its letters fit
+_MOST_ELONGATION = 2.5  # A thinner view is given a wider frame, so that its letters fit.
 _SAMPLES_PER_AXIS = 96
 _BRIGHTEST_PERCENTILE, _SOFT_TISSUE_HU = 99.5, (-160.0, 240.0)
 

@@ -14,7 +14,7 @@ from medmeld.core.geometry import Geometry
 CONVENTION = "Radiological view: patient's right on the left"
 
 _R, _A, _S = np.eye(3)
-# The name, the world axis that the plane cuts, the screen's right and down, and the letters from the left, clockwise.
+# Each has a name, the world axis that it cuts, the screen's right and down, and its letters clockwise from the left.
 _PLANES = (
     ("Axial", 2, -_R, -_A, "RALP"),
     ("Coronal", 1, -_R, -_S, "RSLI"),
@@ -28,11 +28,11 @@ class View:
     """One family of parallel planes."""
 
     name: str
-    axis: int  # the axis that is cut; the plane's rows and columns are the other two, in order
-    to_screen: np.ndarray  # (2, 2): a step of (column, row) as millimetres (right, down)
+    axis: int  # This axis is cut. The plane's rows and columns are the other two, in order.
+    to_screen: np.ndarray  # This 2 x 2 matrix turns a step in columns and rows into millimetres right and down.
     letters: str = ""
-    direction: int = 1  # the step along `axis` towards the patient's right, front or head
-    tilt: int = 0  # degrees from the true plane of that name
+    direction: int = 1  # This step along `axis` leads towards the patient's right, front or head.
+    tilt: int = 0  # The plane is this many degrees from the true one of its name.
 
     @property
     def title(self) -> str:

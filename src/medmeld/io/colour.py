@@ -5,7 +5,7 @@ import numpy as np
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 
-_OVERSHOOT = 0.01  # by which arithmetic may leave the range 0 to 1
+_OVERSHOOT = 0.01  # Arithmetic may leave the range 0 to 1 by this much.
 
 
 def over_black(channels: np.ndarray) -> np.ndarray:

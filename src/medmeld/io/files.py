@@ -16,7 +16,7 @@ from medmeld.io import limits
 
 # An archive's members are read where they are, so that none can land anywhere.
 File = Path | zipfile.Path
-_LARGE_READ = 2**24  # bytes; less is not worth asking the file's size for
+_LARGE_READ = 2**24  # Fewer bytes are not worth asking the file's size for.
 PIECE_BYTES = 2**22
 GZIP_SIGNATURE = b"\x1f\x8b"
 
@@ -85,7 +85,7 @@ def on_disk(files: Iterable[File]) -> tuple[Path, ...]:
     return tuple(dict.fromkeys(file if isinstance(file, Path) else Path(str(file.root.filename)) for file in files))
 
 
-def beside(file: File, name: str) -> File:
+def sibling(file: File, name: str) -> File:
     return cast(File, file.parent) / name
 
 

@@ -9,8 +9,8 @@ from functools import lru_cache
 from typing import Any
 
 _KEYWORDS = "PatientID", "AccessionNumber", "PatientName", "PatientBirthDate"
-_LEAST_LETTERS = 2  # an initial, or a single digit, is nobody in particular
-_LEAST_LETTERS_INSIDE_A_WORD = 5  # a shorter name or ID would be found inside words by chance
+_LEAST_LETTERS = 2  # An initial, or a single digit, is nobody in particular.
+_LEAST_LETTERS_INSIDE_A_WORD = 5  # A shorter name or ID would be found inside words by chance.
 _BETWEEN = r"[\W_]{0,2}"
 _GERMAN_SPELLINGS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss"})
 # A word ends where letters end, and where a capital follows a small letter or starts a word after other capitals.

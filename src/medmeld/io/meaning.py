@@ -30,18 +30,19 @@ _FREESURFER_MRI = re.compile(r"(\d{3}|rawavg|orig|orig_nu|nu|norm|brain|brainmas
 # No anatomical scan is so coarse along every axis. MRIs that are, such as BOLD, reach twice their usual value, and the
 # PETs and SPECTs of 22 patients reach over 3 times.
 _LEAST_UPTAKE_VOXEL_MM, _LEAST_UPTAKE_CONTRAST = 1.9, 3.0
-_MOST_UPTAKE_UNDERSHOOT = 0.1  # of the maximum. A statistical map is as much below zero as above.
+_MOST_UPTAKE_UNDERSHOOT = 0.1  # This is a share of the maximum. A statistical map is as negative as positive.
 # Only a structural scan has detail this fine in voxels this small. The sharpest PET tried, a simulation, has 0.84 mm.
 _MOST_STRUCTURAL_VOXEL_MM, _MOST_STRUCTURAL_DETAIL_MM = 1.1, 0.75
 # Nor does uptake rise through its whole range within this distance: that PET takes 5.2 mm, and most MRIs 2 to 4.
 _MOST_STRUCTURAL_EDGE_MM = 4.4
 # Noise is fine and sharp too, but everywhere: its steepest steps are about 6 times the median, and most MRIs' over 7.
 _LEAST_EDGE_TO_NOISE = 7.0
-_BLOCKY_SHARE = 0.45  # of neighbours that are equal; a half, less the edges, where each voxel was doubled
-_LEAST_SCAN_SIDE = 32  # voxels, in the plane of its slices. A SPECT has 64.
+_BLOCKY_SHARE = 0.45  # Where each voxel was doubled, nearly half of all neighbours are equal.
+_LEAST_SCAN_SIDE = 32  # Even a SPECT's slices have 64 voxels a side.
 _SAMPLE_VOXELS = 100_000
 _SOFT_TISSUE_HU, _BETWEEN_HU, _PEAK_WIDTH_HU, _FAT_HU = 0, -450, 125, -50
-_LEAST_PEAK_SHARE, _LEAST_PEAK_RATIO = 0.005, 1.5  # of all voxels, and to the share that lies between the peaks
+# Each peak holds this share of all voxels, and this many times what lies between the two.
+_LEAST_PEAK_SHARE, _LEAST_PEAK_RATIO = 0.005, 1.5
 _LABEL_WORDS = {"mask", "label", "labels", "labelmap", "seg", "dseg", "aseg", "segmentation"}
 
 

@@ -10,7 +10,7 @@ from medmeld.core.image import Image
 from medmeld.io.sources import ImageSource, as_image
 from medmeld.system.outputs import beside, check_output, staged
 
-# The ending of a name, and the module and function that write it.
+# Each ending of a name has a module and a function that write it.
 _VOLUME_WRITERS = {
     ".nii.gz": ("volumes.nifti", "write_nifti"),
     ".nii": ("volumes.nifti", "write_nifti"),
@@ -35,7 +35,7 @@ def save(image: ImageSource, path: str | Path, *, overwrite: bool = False) -> No
         overwrite: Replace an existing file, or a folder that holds only an earlier export.
     """
     if isinstance(image, np.ndarray) and image.ndim == 3 and image.shape[2] != 3:
-        image = Image(image, np.eye(4))  # however thin, since only a volume's format will take it
+        image = Image(image, np.eye(4))  # However thin it is, only a volume's format will take it.
     image, path = as_image(image), Path(path).expanduser()
     check_output(path, overwrite=overwrite)
     check_format(path, is_volume=image.is_volume)

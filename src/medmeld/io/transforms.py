@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -28,16 +28,24 @@ _READABLE = (
     "medmeld reads ITK's .tfm, .txt, .mat and .h5 files, displacement fields of ITK, NiftyReg and SPM, and DICOM's "
     "registration objects. Convert FSL's matrix with c3d_affine_tool -fsl2ras -oitk, and others with lta_convert."
 )
-_MOST_TEXT_BYTES = 10**9  # a field of 50 million nodes
-_LEAST_FIELD_COVERAGE = 0.9  # of the reference's box; the rest takes the displacement at the field's edge
+_MOST_TEXT_BYTES = 10**9  # A field of 50 million nodes is about this large.
+_LEAST_FIELD_COVERAGE = 0.9  # The rest of the reference's box takes the displacement at the field's edge.
 _DISPLACEMENT_INTENT, _VECTOR_INTENT = 1006, 1007
-_NIFTYREG_POSITIONS, _NIFTYREG_DISPLACEMENTS = 0, 1  # in intent_p1; higher ones are splines and velocities
+_NIFTYREG_POSITIONS, _NIFTYREG_DISPLACEMENTS = 0, 1  # Higher values of intent_p1 are splines and velocities.
 _ANTS_WARP = re.compile(r"(.*)1(Inverse)?Warp\.nii(?:\.gz)?")
 # ITK skips this comment.
 _ENDS_COMMENT = "#medmeld: the scans that it leads from and to:"
 
-# For each end of a transform, what a run record says of the scans there.
-_Ends = Sequence[Sequence[Mapping[str, Any]]]
+
+class _End(TypedDict):
+    """What a run record says of a scan at one end of its transform."""
+
+    shape: list[int]
+    spacing: list[float]
+    sha256: str
+
+
+_Ends = Sequence[Sequence[_End]]
 
 
 class _Stored(NamedTuple):
@@ -52,8 +60,8 @@ class _Stored(NamedTuple):
     ends: _Ends = ()
 
 
-def transform_from(source: TransformSource, onto: Framed, moving: Framed, *, inverse: bool = False) -> Transform:
-    """The transform from the world of `onto` to that of `moving`. With `inverse`, `source` leads the other way.
+def transform_from(source: TransformSource, fixed: Framed, moving: Framed, *, inverse: bool = False) -> Transform:
+    """The transform from the world of `fixed` to that of `moving`. With `inverse`, `source` leads the other way.
 
     Several files are applied to a point in turn, as antsApplyTransforms lists them. A run's own transform leads the
     way that it was made, whichever way round the scans are named.
@@ -62,7 +70,7 @@ def transform_from(source: TransformSource, onto: Framed, moving: Framed, *, inv
     if not (paths and all(isinstance(path, str | Path) for path in paths)):
         transform = as_transform(source)  # type: ignore[arg-type]
         return transform.inverse() if inverse else transform
-    start, end = (moving, onto) if inverse else (onto, moving)
+    start, end = (moving, fixed) if inverse else (fixed, moving)
     first, *others = (Path(path).expanduser() for path in paths)
     stored = _read(first, start, end)
     if not others and stored.ends and _is_named_backwards(stored.ends, start, end):
@@ -96,13 +104,14 @@ def _ends_in(record: Mapping[str, Any]) -> _Ends:
     reference, *_ = record.get("layers", ["anatomical"])
     parent = record["layers"][above]["parent"] if "layers" in record else "via"
     ends = [reference], [name for name in (above, parent) if name in inputs and name != reference]
-    return [[{key: inputs[name][key] for key in ("shape", "spacing", "sha256")} for name in end] for end in ends]
+    sides = ([inputs[name] for name in end] for end in ends)
+    return [[_End(shape=one["shape"], spacing=one["spacing"], sha256=one["sha256"]) for one in end] for end in sides]
 
 
 def _is_named_backwards(ends: _Ends, *scans: Framed) -> bool:
     """By the scans' grids, which a mask shares too; and where both ends have one grid, by their voxels."""
 
-    def has_grid(scan: Image, described: Mapping[str, Any]) -> bool:
+    def has_grid(scan: Image, described: _End) -> bool:
         return list(scan.shape) == described["shape"] and np.allclose(scan.spacing, described["spacing"], atol=1e-3)
 
     votes = set[bool]()

@@ -12,13 +12,13 @@ from medmeld.core.dosing import Dosing, is_dated
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 
-# DICOM's SUVType for Janmahasatian's lean mass, which the EANM and the IBSI recommend.
+# This is DICOM's SUVType for Janmahasatian's lean mass, which the EANM and the IBSI recommend.
 LEAN_MASS = "LBMJANMA"
 # Nobody images millibecquerels or megacuries, so letter case tells nothing.
 _BECQUERELS = {"bq": 1.0, "kbq": 1e3, "mbq": 1e6, "gbq": 1e9, "nci": 37.0, "uci": 3.7e4, "μci": 3.7e4, "mci": 3.7e7}
 _ML_PER_VOLUME = {"ml": 1.0, "cc": 1.0, "cm3": 1.0, "cm^3": 1.0, "l": 1000.0}
 _ML_PER_VOLUME |= dict.fromkeys(("ul", "μl", "mm3", "mm^3"), 0.001)
-# The units of each kind of SUV, as DICOM's codes spell them, and its SUVType.
+# Each kind of SUV has its units, as DICOM's codes spell them, and its SUVType.
 SUV_KINDS = {
     "g/ml{SUVbw}": "BW",
     "g/ml{SUVlbm}": "LBM",
@@ -28,7 +28,7 @@ SUV_KINDS = {
     "cm2/ml{SUVbsa}": "BSA",
     "cm2/ml": "BSA",
 }
-# DICOM's terms for Units and RescaleType, and the UCUM codes that are spelled otherwise here.
+# The keys are DICOM's terms for Units and RescaleType, and the UCUM codes that are spelled otherwise here.
 _UNIT_NAMES = {
     "bqml": "Bq/ml",
     "cnts": "counts",

@@ -32,9 +32,9 @@ from medmeld.regions.outlines import keyholed_outlines
 from medmeld.regions.patch import Patch, label_layers
 from medmeld.regions.region import Provenance, Region, Regions
 
-# The class that planning systems expect in a reference to a study: the retired Detached Study Management.
+# In a reference to a study, planning systems expect the retired class Detached Study Management.
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
-# The codes of targets, in PS3.16 CID 9534. By the AAPM's TG-263, a target's name starts with its kind.
+# The codes are from PS3.16 CID 9534. By the AAPM's TG-263, a target's name starts with its kind.
 _TARGETS = {
     "GTV": ("228791009", "SCT", "GTV"),
     "CTV": ("228792002", "SCT", "CTV"),

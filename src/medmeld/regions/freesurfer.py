@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-LEFT_CORTEX, RIGHT_CORTEX = 1000, 2000  # added to the number of a gyrus
+LEFT_CORTEX, RIGHT_CORTEX = 1000, 2000  # These are added to the number of a gyrus.
 BRAINSTEM, VERMIS, PONS = 16, 172, 174
 
 # The gyri are numbered from 1 in this order. Number 4 is not used, since the corpus callosum has no cortex.
@@ -49,7 +49,7 @@ _UNPAIRED = {
     254: "CC_Mid_Anterior",
     255: "CC_Anterior",
 }
-_LEAST_GYRI = 20  # on each side, which no other numbering has by chance
+_LEAST_GYRI = 20  # No other numbering has so many on each side by chance.
 
 NAMES = {
     **_UNPAIRED,

@@ -8,11 +8,11 @@ from itertools import chain
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
+from medmeld.core.geometry import starting_at
 from medmeld.core.image import LABELS, Image
 from medmeld.io import limits
 from medmeld.io.files import File
 from medmeld.io.scan import FoundScan
-from medmeld.io.volumes.nrrd import key_values
 from medmeld.io.volumes.sidecar import companions
 from medmeld.regions import freesurfer
 from medmeld.regions.region import Colour, Region, Regions
@@ -20,8 +20,8 @@ from medmeld.regions.shapes import Mask
 from medmeld.space.labels import Texture, texture_of, whole_numbers
 from medmeld.system.spreadsheet import read_table
 
-NAMES_KEY = "LabelNames"  # in the header of an `Image` that knows what its labels are called
-_FREESURFERS_ENDINGS = (".mgz", ".mgh", ".mgh.gz")  # its own labels come with no table of names
+NAMES_KEY = "LabelNames"  # Under this key, `Image.header` may hold what its labels are called.
+_FREESURFERS_ENDINGS = (".mgz", ".mgh", ".mgh.gz")  # FreeSurfer's own labels come with no table of names.
 # Up to this, labels are their own places in a list.
 _LARGEST_DIRECT = 2**16
 # Labels whose boxes together hold the volume so many times over are quicker to handle all at once.
@@ -93,9 +93,7 @@ def label_masks(labels: Image) -> dict[int, Mask]:
     if sum(whole[box].size for box in boxes.values()) > _MOST_BOXES_PER_VOLUME * whole.size:
         return {value: Mask(whole, labels.voxel_to_world, value) for value in boxes}
     return {
-        value: Mask(
-            whole[box], labels.geometry.cropped(np.array([side.start for side in box]), (1, 1, 1)).affine, value
-        )
+        value: Mask(whole[box], starting_at(labels.voxel_to_world, [side.start for side in box]), value)
         for value, box in boxes.items()
     }
 
@@ -112,6 +110,8 @@ def _read_names(table: File) -> dict[int, str]:
 
 def _slicer_segments(file: File) -> Iterator[tuple[int, int, Region]]:
     """The layer and the label of each segment, with its name and colour."""
+    from medmeld.io.volumes.nrrd import key_values
+
     fields = key_values(file)
     numbers = sorted({int(match[1]) for key in fields if (match := re.match(r"Segment(\d+)_", key))})
     for number in numbers:

@@ -11,14 +11,14 @@ from medmeld.regions.shapes import Mask, Shape
 from medmeld.space.transforms import Affine, Transform
 from medmeld.system.threads import thread_map
 
-_POINTS_AT_ONCE = 2**20  # their coordinates take 24 MB
-_TIE_BREAK = 1e-4  # a centre that lies on a boundary goes the same way, whatever the rounding of the two affines
-_PARALLEL_STEP = 1e-9  # a smaller entry of a matrix is rounding
-_COVERAGE_SAMPLES = 64  # along each axis, which gives the share to under 1%
-_BOX_MARGIN_VOXELS = 0.01  # wider than the tie break
-_OVERHANG_VOXELS = 0.6  # past the outermost centres: half a voxel is still inside, and the rest is for rounding
-_DEFORMED_BOX_SAMPLES = 12  # along each side of a region's box, to follow it through a displacement field
-_BULGE_MM = 3.0  # how far a smooth field may bulge between those
+_POINTS_AT_ONCE = 2**20  # Their coordinates take 24 MB.
+_TIE_BREAK = 1e-4  # A centre on a boundary must go the same way, whatever the rounding of the two affines.
+_PARALLEL_STEP = 1e-9  # A smaller entry of a matrix is rounding.
+_COVERAGE_SAMPLES = 64  # So many along each axis give the share to under 1%.
+_BOX_MARGIN_VOXELS = 0.01  # This is wider than the tie break.
+_OVERHANG_VOXELS = 0.6  # Half a voxel past the outermost centres is still inside, and the rest is for rounding.
+_DEFORMED_BOX_SAMPLES = 12  # So many along each side of a region's box follow it through a displacement field.
+_BULGE_MM = 3.0  # A smooth field may bulge this far between those samples.
 
 
 class Patch:
@@ -96,7 +96,7 @@ def rasterise(shapes: Sequence[Shape | None], to_voxels: Transform, grid: Geomet
         if isinstance(shape, Mask) and id(shape.voxels) in scattered:
             return scattered[id(shape.voxels)](shape.value)
         first, mask, overhangs = _sampled(shape, shape.contains, np.dtype(bool), to_voxels, grid)
-        within = _are_within(_mapped(to_voxels, shape.samples(_COVERAGE_SAMPLES)), grid) if overhangs else np.ones(1)
+        within = _are_within(to_voxels, shape.samples(_COVERAGE_SAMPLES), grid) if overhangs else np.ones(1)
         return Patch(first, mask.T, float(within.mean() if len(within) else mask.any()))
 
     return thread_map(patch, shapes)
@@ -133,7 +133,7 @@ def _scattered(labels: Mask, to_voxels: Transform, grid: Geometry) -> Callable[[
     for level, plane in enumerate(labels.voxels.T if overhangs else ()):
         rows, columns = np.nonzero(plane)
         centres = np.column_stack([columns, rows, np.full(len(rows), level)])
-        is_within = _are_within(_mapped(Affine(labels.affine).then(to_voxels), centres), grid)
+        is_within = _are_within(Affine(labels.affine).then(to_voxels), centres, grid)
         for counts, chosen in ((drawn, plane[rows, columns]), (kept, plane[rows, columns][is_within])):
             counts.update(dict(zip(*(each.tolist() for each in np.unique(chosen, return_counts=True)), strict=True)))
 
@@ -165,9 +165,8 @@ def _sampled(
     return first, found, bool((low < -_OVERHANG_VOXELS).any() or (high > sizes - 1 + _OVERHANG_VOXELS).any())
 
 
-def _are_within(voxels: np.ndarray, grid: Geometry) -> np.ndarray:
-    sizes = np.array(grid.shape)
-    return (np.abs(voxels - (sizes - 1) / 2) <= sizes / 2).all(axis=1)
+def _are_within(to_voxels: Transform, points: np.ndarray, grid: Geometry) -> np.ndarray:
+    return Geometry(grid.shape, np.eye(4)).contains(_mapped(to_voxels, points))
 
 
 def _own_coordinates(to_own: Transform, *indices: np.ndarray) -> list[np.ndarray]:

@@ -8,8 +8,8 @@ from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image, may_share_frame, share_frame
 from medmeld.regions.region import Regions, is_source, placed_on
 
-_IN_LINE_MM = 0.5  # scans that are moved by less share a world, as far as any region can tell
-_COARSE_VOXELS = 32  # along each axis: enough to tell whether a region is in the scan at all
+_IN_LINE_MM = 0.5  # Scans that are moved by less share a world, as far as any region can tell.
+_COARSE_VOXELS = 32  # So many along each axis tell whether a region is in the scan at all.
 
 
 class UnplacedRegionsError(MedmeldError):

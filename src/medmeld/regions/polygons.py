@@ -8,9 +8,9 @@ import numpy as np
 
 from medmeld.system.compiled import kernel
 
-_ROWS_FOR_AREA = 1024  # across a region, which gives its area to about a thousandth
-_TOUCHING_MM = 0.1  # a hole may reach this far out of its outline, by rounding or smoothing
-_CHECKED_EVERY_MM = 0.5  # along a hole's edges, which may leave the outline between their ends
+_ROWS_FOR_AREA = 1024  # So many rows across a region give its area to about a thousandth.
+_TOUCHING_MM = 0.1  # A hole may reach this far out of its outline, by rounding or smoothing.
+_CHECKED_EVERY_MM = 0.5  # A hole's edges may leave the outline between their ends.
 
 
 @kernel

@@ -27,8 +27,8 @@ Colour = tuple[int, int, int]
 
 # The first four are far from the greys of anatomy and the red and yellow of uptake.
 COLOURS = ((60, 255, 120), (0, 220, 255), (190, 130, 255), (90, 140, 255), (255, 255, 255), (0, 170, 140))
-_MOST_NAME_LETTERS = 200  # three times what DICOM allows
-_MOST_NAMES_LISTED = 30  # in an error message
+_MOST_NAME_LETTERS = 200  # This is three times what DICOM allows.
+_MOST_NAMES_LISTED = 30
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.geometry import LPS_RAS
+from medmeld.core.geometry import LPS_RAS, affine_of
 from medmeld.io import limits
 from medmeld.io.dicom.header import Header, read_instance, study_attributes
 from medmeld.io.files import File
@@ -25,7 +25,7 @@ _XOR = "CLOSEDPLANAR_XOR"
 _CLOSED = ("CLOSED_PLANAR", _XOR, "INTERPOLATED_PLANAR")
 # Points written to one decimal stay within this of their plane.
 _FLAT_MM = 0.25
-_PARALLEL_COSINE = 0.9999  # under a degree
+_PARALLEL_COSINE = 0.9999  # That is under a degree.
 _FARTHEST_MM = 1e5
 
 
@@ -176,8 +176,7 @@ def _drawings(regions: Sequence[_Outlines], names: Sequence[str], images: Sequen
         for own, name in zip(regions, names, strict=True):
             yield from _drawings([own], [name], images)
         return
-    affine = np.eye(4)
-    affine[:3, :3] = axes
+    affine = affine_of(axes)
     heights, members = distinct_planes(np.array([points.mean(axis=0) @ axes[:, 2] for points in everything]))
     planes_of = np.split(members, np.cumsum([len(own.points) for own in regions])[:-1])
     listed = _listed_slabs(heights, members, [item for own in regions for item in own.items], images)

@@ -16,7 +16,7 @@ from medmeld.space.labels import warn_of_lost
 from medmeld.system.outputs import beside, check_output, staged_together
 from medmeld.system.spreadsheet import write_csv
 
-_SERIES_NUMBER = 9002  # after any that a scanner gives
+_SERIES_NUMBER = 9002  # This is above any that a scanner gives.
 
 
 def region_files(path: Path) -> list[Path]:

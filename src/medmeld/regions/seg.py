@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.geometry import LPS_RAS, apply_matrix
+from medmeld.core.geometry import LPS_RAS, affine_of, apply_matrix, starting_at
 from medmeld.io import limits
 from medmeld.io.dicom.geometry import slice_axes
 from medmeld.io.dicom.header import Header, Instance, read_instance, study_attributes
@@ -21,14 +21,14 @@ from medmeld.regions.slabs import Canvas, Planes, Slabs, are_spaced_by, distinct
 
 _KEYWORDS = "SegmentSequence", "SegmentationType", "MaximumFractionalValue", "ReferencedSeriesSequence"
 _BACKGROUND = ("125040", "DCM")
-_ON_PIXEL = 0.1  # of a pixel: frames that are shifted by whole ones are cropped, and not tilted
+_ON_PIXEL = 0.1  # Frames that are shifted by whole pixels, to within this, are cropped and not tilted.
 
 
 class _Piece(NamedTuple):
     """The part of one frame that a segment takes."""
 
     plane: int
-    corner: np.ndarray  # column and row
+    corner: np.ndarray  # This is a column and a row.
     pixels: np.ndarray
 
 
@@ -82,9 +82,7 @@ def read_seg(file: File) -> Regions:
 
 def _places(frames: Sequence[Plane]) -> tuple[np.ndarray, np.ndarray]:
     """The affine of a column, a row and a height in millimetres; and where each frame starts by it."""
-    affine = np.eye(4)
-    affine[:3, :3] = slice_axes(frames[0].orientation) * (*frames[0].spacing[::-1], 1)
-    affine[:3, 3] = frames[0].position
+    affine = affine_of(slice_axes(frames[0].orientation) * (*frames[0].spacing[::-1], 1), frames[0].position)
     places = apply_matrix(np.linalg.inv(affine), np.array([frame.position for frame in frames]))
     farthest = places[np.abs(places[:, 2]).argmax()]
     # Under a tilted gantry, each frame starts a little to the side of the one below.
@@ -147,8 +145,7 @@ def _drawing(pieces: list[_Piece], affine: np.ndarray, planes: Planes) -> _Drawi
     for piece, level in zip(pieces, levels, strict=True):
         (column, row), (columns, rows) = piece.corner - first, piece.pixels.shape
         voxels[column : column + columns, row : row + rows, level] |= piece.pixels
-    shifted = affine.copy()
-    shifted[:3, 3] += affine[:3, :2] @ first
+    shifted = starting_at(affine, (*first, 0))
     heights, slabs = planes.heights[used], planes.slabs and planes.slabs[used]
     box = np.array([[(x, y, height) for x in (0, size[0]) for y in (0, size[1])] for height in heights])
     own = replace(planes, corners=apply_matrix(shifted, box), heights=heights, slabs=slabs)

@@ -11,9 +11,9 @@ from medmeld.core.geometry import Geometry, apply_matrix
 from medmeld.regions.slabs import SAME_PLANE_MM, Slabs
 
 # Edges are sorted into bands of y, so that a point is tested against few of them.
-_MOST_BANDS = 512  # about a band for each row of a CT
-_BANDS_PER_EDGE = 4  # on average, which bounds the copies that are kept
-_ON_GRID_VOXELS = 0.01  # above the rounding of an affine in a file
+_MOST_BANDS = 512  # That is about a band for each row of a CT.
+_BANDS_PER_EDGE = 4  # This average bounds the copies that are kept.
+_ON_GRID_VOXELS = 0.01  # This is above the rounding of an affine in a file.
 
 
 class Shape(ABC):

@@ -8,11 +8,11 @@ import numpy as np
 from medmeld.core.geometry import Geometry
 from medmeld.core.image import SourceSeries
 
-SAME_PLANE_MM = 0.1  # nearer planes are one, written with rounding
-_SAME_FINE_PLANE_MM = 0.005  # the same, for a small animal's slices
-_SAME_GAP_SHARE = 0.1  # two gaps that differ by less are equal
-_NEXT_SLICE_GAPS = 1.5  # of the smallest gap: up to this is jitter, and two have lost a slice
-_MOST_CHANGE = 3  # a protocol makes its slices at most so many times as thick from one to the next
+SAME_PLANE_MM = 0.1  # Nearer planes are one, written with rounding.
+_SAME_FINE_PLANE_MM = 0.005  # A small animal's slices need a finer rule.
+_SAME_GAP_SHARE = 0.1  # Two gaps that differ by less are equal.
+_NEXT_SLICE_GAPS = 1.5  # Up to this many times the smallest gap is jitter, and twice has lost a slice.
+_MOST_CHANGE = 3  # A protocol makes its slices at most so many times as thick from one to the next.
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,15 +9,16 @@ from itertools import product
 
 import numpy as np
 
+from medmeld.core.geometry import affine_of, starting_at
 from medmeld.io import limits
 from medmeld.regions.shapes import Contours, Mask
 from medmeld.regions.slabs import SAME_PLANE_MM, Slabs, Slices
 
-_ON_CENTRE_PIXELS = 0.05  # above the rounding of two decimals
-_DIRECTIONS_TRIED = 4  # along a row, down a column, and the two diagonals
+_ON_CENTRE_PIXELS = 0.05  # Coordinates may be written to only two decimals.
+_DIRECTIONS_TRIED = 4  # These are a row, a column and the two diagonals.
 # With fewer rows and columns that hold a corner, a drawing of straight lines may lie on a grid by chance.
 _LEAST_LINES = 8
-_LEAST_SQUARE_SHARE = 0.02  # of its corners; TotalSegmentator's organs have over a fifth
+_LEAST_SQUARE_SHARE = 0.02  # Over a fifth of the corners of TotalSegmentator's organs are square.
 
 
 def pixels_along(outlines: Sequence[np.ndarray], steps: np.ndarray, origins: np.ndarray) -> list[np.ndarray] | None:
@@ -73,8 +74,7 @@ def on_slices(outlines: Sequence[np.ndarray], slices: Slices, images: Sequence[s
     # Under a tilted gantry, each slice starts a little to the side of the one below.
     rise = slices.origins[-1] - slices.origins[0] if len(slices.origins) > 1 else slices.normal
     rise = rise / (rise @ slices.normal)
-    affine = np.eye(4)
-    affine[:3] = np.column_stack([slices.steps, rise, slices.origins[0] - rise * slices.heights[0]])
+    affine = affine_of(np.column_stack([slices.steps, rise]), slices.origins[0] - rise * slices.heights[0])
     used, planes = np.unique(levels, return_inverse=True)
     return filled(pixels, planes, affine, slices.slabs[used])
 
@@ -92,9 +92,7 @@ def filled(pixels: Sequence[np.ndarray], planes: np.ndarray, affine: np.ndarray,
     voxels = inner.contains(i, j, k)
     for line, plane in zip(pixels, planes, strict=True):
         cv2.polylines(voxels[plane].view(np.uint8), [line], True, 1)
-    shifted = affine.copy()
-    shifted[:3, 3] += affine[:3, :2] @ first
-    return Mask(voxels.T, shifted, slabs=slabs)
+    return Mask(voxels.T, starting_at(affine, (*first, 0)), slabs=slabs)
 
 
 def _edges(outlines: Sequence[np.ndarray]) -> np.ndarray:

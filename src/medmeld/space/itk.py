@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.geometry import LPS_RAS, Geometry, pose_matrix
+from medmeld.core.geometry import LPS_RAS, Geometry, affine_of, pose_matrix
 from medmeld.space.transforms import (
     Transform,
     as_transform,
@@ -29,7 +29,7 @@ _CLASS_NAME = re.compile(r"(\w+?)_(?:double|float)_(\d)_(\d)")
 # ITK skips this comment. It lets a transform be read back for any scan in the worlds that it was made in.
 _WORLDS_COMMENT = "#medmeld: from each sform to its qform:"
 _FIELD, _COMPOSITE = "DisplacementFieldTransform", "CompositeTransform"
-_INVERSE_FIELD = f"Inverse{_FIELD}"  # 3D Slicer's own class
+_INVERSE_FIELD = f"Inverse{_FIELD}"  # This class is 3D Slicer's own.
 _FIELDS = _FIELD, _INVERSE_FIELD, f"GaussianSmoothingOnUpdate{_FIELD}", f"BSplineSmoothingOnUpdate{_FIELD}"
 
 
@@ -107,7 +107,7 @@ def _matrix(parameters: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     return parameters[:9].reshape(3, 3)
 
 
-# How many parameters a class has, where its translation starts, and its 3 x 3 matrix.
+# Each class has a number of parameters, a place where its translation starts, and a 3 x 3 matrix.
 _LINEAR: dict[str, tuple[int, int, Callable[[np.ndarray, np.ndarray], np.ndarray]]] = {
     "AffineTransform": (12, 9, _matrix),
     "MatrixOffsetTransformBase": (12, 9, _matrix),
@@ -173,8 +173,7 @@ def _field(entry: Entry) -> Transform:
     _require_count(entry.fixed, 18)
     shape, origin, spacing = entry.fixed[:9].reshape(3, 3)
     _require_count(entry.parameters, 3 * shape.prod())
-    affine = np.eye(4)
-    affine[:3] = np.column_stack([entry.fixed[9:].reshape(3, 3) * spacing, origin])
+    affine = affine_of(entry.fixed[9:].reshape(3, 3) * spacing, origin)
     vectors = entry.parameters.reshape(*shape[::-1].astype(int), 3).swapaxes(0, 2)
     return from_lps_field(vectors, Geometry(tuple(shape), LPS_RAS @ affine))
 
@@ -238,7 +237,7 @@ def save_transform(transform: Transform, path: Path, worlds: Worlds = SAME_WORLD
 def _write_field_text(path: Path, vectors: np.ndarray, domain: Geometry, comment: str) -> None:
     grid = Geometry(domain.shape, LPS_RAS @ domain.affine)
     fixed = np.concatenate([grid.shape, grid.affine[:3, 3], grid.spacing, grid.directions.ravel()])
-    _write_text(path, _FIELD, vectors.swapaxes(0, 2).round(3).ravel(), fixed, comment)  # to a micrometre
+    _write_text(path, _FIELD, vectors.swapaxes(0, 2).round(3).ravel(), fixed, comment)
 
 
 def _write_field_image(path: Path, vectors: np.ndarray, domain: Geometry, comment: str) -> None:

@@ -4,9 +4,9 @@ import numpy as np
 
 from medmeld.system.compiled import fast_kernel
 
-_MOST_INVERSE_STEPS = 40  # ends the search where a field folds, and so has no inverse
-_INVERSE_TOLERANCE_MM = 1e-4  # about what a float32 field can resolve
-_FAR = 1e30  # fast arithmetic has no infinity
+_MOST_INVERSE_STEPS = 40  # This ends the search where a field folds, and so has no inverse.
+_INVERSE_TOLERANCE_MM = 1e-4  # A float32 field resolves little more.
+_FAR = 1e30  # Fast arithmetic has no infinity.
 
 
 @fast_kernel

@@ -9,13 +9,13 @@ import numpy as np
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 
-_FEW_LABELS = 32  # distinct values: no scan has so few
-# The share of voxels whose next neighbour holds another value than theirs or 0. Noise makes it over nine tenths in a
+_FEW_LABELS = 32  # No scan has so few distinct values.
+# Contact is the share of voxels whose neighbour holds another value than theirs or 0. Noise makes it over 0.9 in a
 # scan, or a half if each voxel was doubled; an atlas of a thousand parcels at 2 mm has about a quarter.
 _MOST_LABELS_CONTACT, _LEAST_SCANS_CONTACT = 0.4, 0.6
-_LEAST_STEADY_SHARE = 0.75  # of a ramp's voxels; the rest are at its ends
-_MOST_SAMPLED_VOXELS = 2_000_000  # so that the look takes milliseconds
-_ROUNDING = 0.02  # what a slope in 16 bits leaves of whole numbers up to 2,500
+_LEAST_STEADY_SHARE = 0.75  # The rest of a ramp's voxels are at its ends.
+_MOST_SAMPLED_VOXELS = 2_000_000  # So many take milliseconds to look at.
+_ROUNDING = 0.02  # A slope in 16 bits leaves whole numbers up to 2,500 this far off.
 _MOST_NAMES_LISTED = 30
 
 

@@ -13,10 +13,10 @@ from medmeld.space.layout import in_kernel_layout, measured_values
 from medmeld.space.transforms import IDENTITY, Affine, Transform
 from medmeld.system.threads import thread_map
 
-_PLANES_PER_TASK = 8  # enough work to hide the cost of handing it to a thread
-_MOST_SAMPLES_PER_AXIS = 32  # in one voxel; bounds the time when a header gives an absurd spacing
-_ROUNDING_STEP = 1e-9  # a smaller entry of a matrix is rounding
-_VOXELS_WORTH_A_PROGRESS_BAR = 5e7  # fewer take well under a second
+_PLANES_PER_TASK = 8  # This is enough work to hide the cost of handing it to a thread.
+_MOST_SAMPLES_PER_AXIS = 32  # This bounds the time that a voxel takes when a header gives an absurd spacing.
+_ROUNDING_STEP = 1e-9  # A smaller entry of a matrix is rounding.
+_VOXELS_WORTH_A_PROGRESS_BAR = 5e7  # Fewer take well under a second.
 
 
 def resample_onto(

@@ -7,11 +7,11 @@ from functools import reduce
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.geometry import Geometry, pose_matrix
+from medmeld.core.geometry import Geometry, affine_of, pose_matrix
 
-_EXPORT_ERROR_MM = 0.1  # a tenth of the finest usual voxel
-_MOST_REFINED_NODES = 2**22  # which are 100 MB as text
-_MOST_CONDITION = 1e6  # a matrix that flattens space more than this has no useful inverse
+_EXPORT_ERROR_MM = 0.1  # This is a tenth of the finest usual voxel.
+_MOST_REFINED_NODES = 2**22  # They take 100 MB as text.
+_MOST_CONDITION = 1e6  # A matrix that flattens space more than this has no useful inverse.
 
 
 class Transform(ABC):
@@ -172,7 +172,7 @@ def export_grid(transform: Transform) -> Geometry | None:
         return None
     if not np.allclose(grid.directions.T @ grid.directions, np.eye(3), atol=1e-5):
         left, _, right = np.linalg.svd(grid.directions)
-        square = Geometry(grid.shape, pose_matrix(left @ right * grid.spacing, np.zeros(3), grid.affine[:3, 3]))
+        square = Geometry(grid.shape, affine_of(left @ right * grid.spacing, grid.affine[:3, 3]))
         corners = square.to_voxels(grid.corners)
         grid = square.cropped(corners.min(axis=0), np.ceil(np.ptp(corners, axis=0)) + 1)
     while 8 * grid.size <= _MOST_REFINED_NODES and _error_between_nodes(transform, grid) > _EXPORT_ERROR_MM:
@@ -202,8 +202,7 @@ def from_displacements(vectors: np.ndarray, geometry: Geometry) -> Transform:
     sample = vectors[:: steps[0], :: steps[1], :: steps[2]]
     points = geometry.to_world(steps * np.argwhere(np.ones(sample.shape[:3]))) - geometry.centre
     fit = np.linalg.lstsq(np.column_stack([points, np.ones(len(points))]), sample.reshape(-1, 3), rcond=1e-9)[0]
-    matrix = np.eye(4)
-    matrix[:3] += np.column_stack([fit[:3].T, fit[3] - geometry.centre @ fit[:3]])
+    matrix = affine_of(np.eye(3) + fit[:3].T, fit[3] - geometry.centre @ fit[:3])
     back = as_transform(matrix).inverse()
     residual = np.empty(vectors.shape, np.float32)
     for index, plane in enumerate(vectors):

@@ -10,7 +10,7 @@ from numba.core import event
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
-# What the kernels of a folder do, where its name would not tell a user.
+# These say what the kernels of a folder do, where its name would not tell a user.
 _PURPOSES = {"space": "resampling", "quality": "the metrics", "tissue": "segmentation", "multiscale": "fusion"}
 
 
@@ -27,7 +27,7 @@ def fast_kernel(function: Function) -> Function:
 def _compiled(function: Function, *, fastmath: bool) -> Function:
     try:
         return numba.njit(cache=True, fastmath=fastmath, **_OPTIONS)(function)
-    except RuntimeError:  # neither the installation nor the home folder can be written to
+    except RuntimeError:  # Neither the installation nor the home folder can be written to.
         return numba.njit(fastmath=fastmath, **_OPTIONS)(function)
 
 

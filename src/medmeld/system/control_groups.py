@@ -12,7 +12,7 @@ def memory_limits() -> Iterator[int]:
     """In bytes."""
     for folder in _groups("memory"):
         for name in ("memory.max", "memory.limit_in_bytes"):
-            with suppress(OSError, ValueError):  # no such file, or "max"
+            with suppress(OSError, ValueError):  # The file may be absent, or say "max".
                 yield int((folder / name).read_text())
 
 
@@ -20,7 +20,7 @@ def core_limits() -> Iterator[float]:
     """In cores' worth of time."""
     for folder in _groups("cpu"):
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
-            with suppress(OSError, ValueError):  # no such file, or "max"
+            with suppress(OSError, ValueError):  # The file may be absent, or say "max".
                 quota, period = (int(word) for name in names for word in (folder / name).read_text().split())
                 if quota > 0:
                     yield quota / period

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 _PREFIX, _LOCK, _HELD = ".medmeld-", "lock", "held"
+_NAME_BYTES = 6
 # Where files cannot be locked, only its age shows that a folder was abandoned.
 _ABANDONED_SECONDS = 24 * 3600
 # Looking through a large folder before each of many small outputs would take longer than writing them.
@@ -33,7 +34,7 @@ class _Ended(BaseException):
 
 def new_folder(parent: Path, prefix: str = "") -> Path:
     """Not `mkdtemp`: on Windows, what is moved out of its folders stays closed to other users."""
-    folder = parent / (prefix + secrets.token_hex(6))
+    folder = parent / (prefix + secrets.token_hex(_NAME_BYTES))
     folder.mkdir()
     return folder
 
@@ -77,8 +78,8 @@ def _sweep(parent: Path) -> None:
     if time.monotonic() - _swept.get(parent, -_SWEEP_SECONDS) < _SWEEP_SECONDS:
         return
     _swept[parent] = time.monotonic()
-    for stage in set(parent.glob(_PREFIX + "*")) - _own:
-        with suppress(OSError):  # it is in use, or another user's
+    for stage in set(parent.glob(_PREFIX + "[0-9a-f]" * 2 * _NAME_BYTES)) - _own:
+        with suppress(OSError):  # It is in use, or another user's.
             if _is_abandoned(stage):
                 shutil.rmtree(stage)
 
@@ -87,8 +88,7 @@ def _is_abandoned(stage: Path) -> bool:
     if (stage / _HELD).exists() and (lock := try_lock(stage / _LOCK)):
         lock.release()
         return True
-    is_ours = len(stage.name.removeprefix(_PREFIX)) in (8, 12)  # as in 0.1.0, or now
-    return is_ours and time.time() - stage.stat().st_mtime > _ABANDONED_SECONDS
+    return time.time() - stage.stat().st_mtime > _ABANDONED_SECONDS
 
 
 @contextmanager

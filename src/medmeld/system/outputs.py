@@ -23,8 +23,10 @@ def check_output(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) ->
     """Refuse, before any work is done, an output that cannot or may not be written."""
     with _explained(path):
         target = path.resolve()
-        for source in inputs:
-            if source.resolve().is_relative_to(target):
+        # Resolving each of a series' files takes several times as long as asking whether it is the same file.
+        holds = (lambda source: source.resolve().is_relative_to(target)) if target.is_dir() else target.samefile
+        for source in filter(os.path.exists, inputs) if target.exists() else ():
+            if holds(source):
                 raise MedmeldError(f"{path} would replace the input {source}. Choose another output.")
         if path.exists() and not (overwrite or _is_empty_folder(path)):
             raise _taken(path)
@@ -94,7 +96,7 @@ def _move_to_free(draft: Path, path: Path) -> None:
     with _explained(path):
         try:
             target.hardlink_to(draft)
-        except OSError:  # it is taken, the draft is a folder, or the file system has no links
+        except OSError:  # It is taken, the draft is a folder, or the file system has no links.
             if target.exists():
                 raise _taken(path) from None
             draft.rename(target)

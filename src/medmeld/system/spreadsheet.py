@@ -11,9 +11,11 @@ from pathlib import Path
 from medmeld.core.errors import MedmeldError
 
 _SEPARATORS = ",;\t|"
-_MOST_BYTES = 50_000_000  # a manifest of about 250,000 cases
-_MOST_TITLE_LINES = 100  # above the header; a file with more is not a table
+_MOST_BYTES = 50_000_000  # A manifest of 250,000 cases is about this large.
+_MOST_TITLE_LINES = 100  # A file with more lines above its header is not a table.
 _UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
+# `write_csv` puts this before text that could be a formula.
+_GUARD = re.compile(r"^'(?=[=+\-@])")
 _TOTAL = re.compile(r"totals?\b", re.IGNORECASE)
 
 
@@ -35,7 +37,7 @@ def read_table(
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            line, cells = start + reader.line_num, [cell.strip() for cell in cells]
+            line, cells = start + reader.line_num, [_GUARD.sub("", cell.strip()) for cell in cells]
             row = dict.fromkeys(columns, "")
             row.update((name, cell) for name, cell in zip(header, cells, strict=False) if name in row)
             first = "".join(cells[:1])

@@ -23,7 +23,7 @@ from medmeld.system.progress import track
 
 _NAME = re.compile(r"(IM\d{5}|SEG|RTSTRUCT|REG)\.dcm")
 _SERIES_NUMBER = 9001
-_PLANES_PER_SLAB = 16  # turned into the file's order at once, in place of a copy of the whole volume
+_PLANES_PER_SLAB = 16  # So many are turned into the file's order at once, which spares a copy of the volume.
 
 
 def is_export(folder: Path) -> bool:
@@ -59,7 +59,7 @@ def write_dicom(
     if max(image.shape) >= 2**16:
         raise MedmeldError("DICOM holds at most 65,535 voxels along an axis. Save it as NIfTI.")
     in_own_class &= modalities.has_own_class(image)
-    stored = modalities.as_stored(image) if in_own_class else image
+    stored = modalities.for_own_class(image) if in_own_class else image
     # These two name classes of their own, which a secondary capture is not. The stamp still says what it is.
     modality = "OT" if image.modality in (DOSE, LABELS) else valid("Modality", image.modality)
     data = Voxels.of(stored).data
@@ -85,7 +85,7 @@ def write_dicom(
             modalities.describe(series, stored)
         else:
             series.ConversionType, series.PatientOrientation = "WSD", ""
-        # Just below the lowest value, so that a viewer that knows no padding shows it as empty space.
+        # Padding lies just below the lowest value, so that a viewer that ignores it shows empty space.
         padding = round((min(float(data.min()), image.background) - intercept) / slope) - 1
         if gaps is not None:
             series.add_new("PixelPaddingValue", "SS", padding)

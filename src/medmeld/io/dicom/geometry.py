@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.geometry import LPS_RAS, Geometry, apply_matrix
+from medmeld.core.geometry import LPS_RAS, Geometry, affine_of, apply_matrix, starting_at
 from medmeld.core.image import Image
 from medmeld.io import limits
 from medmeld.io.dicom.planes import Plane, is_dose
@@ -18,10 +18,10 @@ from medmeld.space.transforms import Affine, DisplacementField
 _ROUNDING_MM = 0.11
 # On a resampled grid, every slice lies at most this far from a plane.
 _SNAP_MM = 0.25
-_ROUNDING_COSINE = 2e-3  # of directions that are written to three decimals
-# Gaps between slices, as multiples of the usual one. A single lost slice makes 2, and no protocol jumps to 4.
+_ROUNDING_COSINE = 2e-3  # Directions may be written to only three decimals.
+# These are multiples of the usual gap. A single lost slice makes 2, and no protocol jumps to 4.
 _GAP_ROUNDING, _LEAST_HOLE, _SURE_HOLE = 0.06, 1.5, 4
-_LEAST_HOLE_THICKNESSES = 1.2  # since protocols leave up to a fifth of a slice between slices
+_LEAST_HOLE_THICKNESSES = 1.2  # Protocols leave up to a fifth of a slice between slices.
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +77,7 @@ def fit_stacking(slices: Sequence[Plane]) -> Stacking:
         tilt = math.degrees(math.atan2(np.linalg.norm(local[-1, :2]), heights[-1]))
         notes.append(f"Its slices are sheared by {tilt:.1f} degrees, and are resampled to an orthogonal grid.")
 
-    affine = np.eye(4)
-    affine[:3, :3] = axes * (*pixel, step)
-    affine[:3, 3] = first.position + affine[:3, :2] @ margin
+    affine = starting_at(affine_of(axes * (*pixel, step), first.position), (*margin, 0))
     columns, rows = (
         size + math.ceil(extra) for size, extra in zip(first.shape[::-1], offsets.max(axis=0), strict=True)
     )

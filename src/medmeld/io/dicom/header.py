@@ -23,7 +23,7 @@ from pydicom.valuerep import EXPLICIT_VR_LENGTH_32, TEXT_VR_DELIMS
 from medmeld.core.errors import MedmeldError
 from medmeld.io.files import File, open_binary
 
-# What an export copies, so that it joins the same patient, study and frame of reference.
+# An export copies these, so that it joins the same patient, study and frame of reference.
 STUDY_KEYWORDS = (
     "PatientName", "PatientID", "IssuerOfPatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID",
     "StudyDate", "StudyTime", "StudyID", "StudyDescription", "AccessionNumber", "ReferringPhysicianName",
@@ -55,8 +55,8 @@ _CODE_PARTS = "CodeValue", "CodingSchemeDesignator", "CodeMeaning"
 _BINARY_TYPES = {"US": "u2", "SS": "i2", "US or SS": "u2", "UL": "u4", "SL": "i4", "FL": "f4", "FD": "f8"}
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _ITEM_GROUP, _ITEM = 0xFFFE, 0xE000  # The other tags of this group end an item or a sequence.
-_USUAL_HEADER_BYTES = 2**15  # most fit in this much, and are parsed twice as fast from memory
-_MOST_DEFLATED_BYTES = 2**26  # of a header, so that a small file cannot fill the memory
+_USUAL_HEADER_BYTES = 2**15  # Most headers fit, and are parsed twice as fast from memory.
+_MOST_DEFLATED_BYTES = 2**26  # A small file must not fill the memory with its header.
 PIXEL_DATA = 0x7FE00010
 _PIXEL_TAGS = frozenset((0x7FE00008, 0x7FE00009, PIXEL_DATA))
 

@@ -35,7 +35,7 @@ def has_own_class(image: Image) -> bool:
     return image.modality in OWN_CLASSES and not image.is_colour and (image.modality != "CT" or image.units == "HU")
 
 
-def as_stored(image: Image) -> Image:
+def for_own_class(image: Image) -> Image:
     """`image` in the values that its own class holds best.
 
     Planning systems expect whole numbers in CT and MR, and work a PET's SUV out themselves from Bq/ml.

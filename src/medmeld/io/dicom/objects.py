@@ -18,7 +18,7 @@ MAKER = "medmeld"
 
 _OPTIONAL = ("IssuerOfPatientID", "StudyDescription", "BodyPartExamined")
 _CHOICES = {"PatientSex": ("M", "F", "O"), "Laterality": ("L", "R")}
-_MOST_NAME_LETTERS = 64  # in each of a name's three spellings
+_MOST_NAME_LETTERS = 64  # This holds for each of a name's three spellings.
 _CAUTION = ", research use only"
 
 

@@ -22,8 +22,8 @@ _JPEG, _JPEG_LS = set(uid.JPEGTransferSyntaxes), set(uid.JPEGLSTransferSyntaxes)
 _JPEG_2000 = {uid.JPEG2000Lossless, uid.JPEG2000, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K}
 _COMPRESSED = {uid.RLELossless, *_JPEG, *_JPEG_LS, *_JPEG_2000}
 _END_OF_IMAGE = b"\xff\xd9"
-_MOST_TILES = 4096  # of a JPEG 2000 frame, each of which costs the decoder memory
-_FRAME_MARKERS = 0xC0, 0xC1, 0xC2, 0xC3, 0xF7  # baseline, extended, progressive, lossless and JPEG-LS
+_MOST_TILES = 4096  # Each tile of a JPEG 2000 frame costs the decoder memory.
+_FRAME_MARKERS = 0xC0, 0xC1, 0xC2, 0xC3, 0xF7  # These start baseline, extended, progressive, lossless and LS frames.
 
 
 def require_decodable(instance: Instance) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from pydicom import Dataset, uid
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.geometry import LPS_RAS, Geometry
+from medmeld.core.geometry import LPS_RAS, Geometry, affine_of
 from medmeld.core.image import Framed, Image
 from medmeld.io import limits
 from medmeld.io.dicom.header import Header, read_instance
@@ -33,7 +33,7 @@ from medmeld.space.transforms import IDENTITY, Affine, Transform, as_transform, 
 
 _MATRICES, _DEFORMATIONS = "RegistrationSequence", "DeformableRegistrationSequence"
 _MATRIX = "FrameOfReferenceTransformationMatrix"
-_RIGID_TOLERANCE = 1e-5  # in scale and shear, which is 0.005 mm across a body
+_RIGID_TOLERANCE = 1e-5  # This much scale or shear is 0.005 mm across a body.
 
 
 class _Entry(NamedTuple):
@@ -51,16 +51,11 @@ def write_registration(transform: Transform, fixed: Image, moving: Image, path: 
     with quiet:
         dataset = new_series(kind, "REG", fixed.header, title)
         dataset.ContentDate, dataset.ContentTime = dataset.SeriesDate, dataset.SeriesTime
-        dataset.ContentLabel, dataset.ContentDescription, dataset.ContentCreatorName = (
-            "REGISTRATION",
-            title.description,
-            "",
-        )
+        dataset.ContentLabel, dataset.ContentCreatorName = "REGISTRATION", ""
+        dataset.ContentDescription = title.description
         own, other = dataset.FrameOfReferenceUID, moving.frame_of_reference or new_uid()
-        identity, method = (
-            code("125021", "DCM", "Frame of Reference Identity"),
-            code("125024", "DCM", "Image Content-based Alignment"),
-        )
+        identity = code("125021", "DCM", "Frame of Reference Identity")
+        method = code("125024", "DCM", "Image Content-based Alignment")
         if domain:
             items = [
                 item(SourceFrameOfReferenceUID=own, RegistrationTypeCodeSequence=[identity]),
@@ -176,11 +171,8 @@ def _from_deformation(header: Header) -> Transform:
     shape = tuple(map(int, grid.numbers("GridDimensions")))
     limits.require_few_voxels(3 * shape[0] * shape[1] * shape[2])
     along_row, down_column = np.reshape(grid.numbers("ImageOrientationPatient"), (2, 3))
-    affine = np.eye(4)
-    affine[:3, :3] = np.column_stack([along_row, down_column, np.cross(along_row, down_column)]) * grid.numbers(
-        "GridResolution"
-    )
-    affine[:3, 3] = grid.numbers("ImagePositionPatient")
+    axes = np.column_stack([along_row, down_column, np.cross(along_row, down_column)])
+    affine = affine_of(axes * grid.numbers("GridResolution"), grid.numbers("ImagePositionPatient"))
     geometry = Geometry(shape, LPS_RAS @ affine)
     # NaN marks a node without a displacement. Each is found at the point itself, and added after the first matrix.
     vectors = np.nan_to_num(np.frombuffer(grid.raw("VectorGridData"), "<f4").reshape(*shape[::-1], 3).swapaxes(0, 2))

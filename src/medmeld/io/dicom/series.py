@@ -31,13 +31,13 @@ _WHOLE_DOSES = ("", "PLAN", "MULTI_PLAN", "PLAN_OVERVIEW", "RECORD")
 _REGIONS = ("RTSTRUCT", "SEG")
 _TERMS = "PatientPosition", "CorrectedImage", "ScanningSequence", "SequenceVariant", "AcquisitionContrast"
 _NUMBERS = "RepetitionTime", "EchoTime", "InversionTime", "KVP"
-_SAME_PLACE_MM = 0.25  # for one slice at two times: above any rounding, and below any voxel
+_SAME_PLACE_MM = 0.25  # One slice may move by rounding between two times, but not by a voxel.
 
 
 def dicom_scans(files: Sequence[File]) -> list[FoundScan]:
     """The scans in these files, by series number. One that cannot be read has a `problem`."""
     instances: list[Instance] = []
-    # By folder: a file too damaged to name its series may be the end of any series beside it.
+    # Damage is kept by folder, since a file that cannot name its series may be the end of any series beside it.
     damaged: dict[str, str] = {}
     for file in track(files, "Reading headers" if len(files) > 100 else "", len(files)):
         try:

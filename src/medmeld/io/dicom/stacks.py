@@ -15,8 +15,8 @@ Item = TypeVar("Item")
 
 # Direction cosines and relative spacings this close move no pixel of a 500 mm slice by half a millimetre.
 _SAME_DIRECTION = 1e-3
-_SAME_HEIGHT_MM = 0.01  # along the normal, and far below the thinnest slice
-EVEN_GAPS = 0.1  # the share by which rounded positions make equal gaps differ
+_SAME_HEIGHT_MM = 0.01  # This is far below the thinnest slice.
+EVEN_GAPS = 0.1  # Rounded positions make equal gaps differ by this share.
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:

@@ -16,9 +16,9 @@ TRACER_CODES = "RadionuclideCodeSequence", "RadiopharmaceuticalCodeSequence"
 
 # A dose in Bq is at least this, and one in MBq never is.
 _LEAST_BECQUERELS = 2e4
-_HEAVIEST_KG, _TALLEST_M = 1000, 3  # more is in grams, or in centimetres
-_SAME_MOMENT = timedelta(seconds=2)  # times may be rounded to whole seconds
-_MOST_DISAGREEMENT_HALF_LIVES = 0.01  # which is 0.7% of SUV
+_HEAVIEST_KG, _TALLEST_M = 1000, 3  # More is in grams, or in centimetres.
+_SAME_MOMENT = timedelta(seconds=2)  # Times may be rounded to whole seconds.
+_MOST_DISAGREEMENT_HALF_LIVES = 0.01  # This changes SUV by 0.7%.
 # Copper is mostly imaged on the day of injection, but zirconium and iodine hardly ever.
 _LATER_DAY_HALF_LIFE = timedelta(days=1)
 _SCAN_DATES = (
@@ -199,7 +199,7 @@ def _injections(header: Header, scan: datetime, dosing: Dosing) -> list[datetime
     # A zone cannot be undone where the scan's own is unknown, but the bare time is by the scanner's clock.
     if header.utc_offset("RadiopharmaceuticalStartDateTime") is not None and header.clock is None:
         moment = nearest_at(time, moment)
-    elif not time_of_day(moment):  # a date that was written without its time
+    elif not time_of_day(moment):  # The date was written without its time.
         moment += time
     disagreement = abs(nearest_at(time, moment) - moment).total_seconds() / dosing.half_life
     # Days before the scan, only one of the two can be meant: the date-time if the tracer is long-lived.

@@ -9,7 +9,7 @@ from medmeld.io.dicom.header import Header
 from medmeld.io.dicom.planes import is_dose
 from medmeld.io.uptake import SUV_KINDS, bq_per_ml, unit_name
 
-# Image types of a CT whose values are perfusion or what two energies tell, whether or not it names their units.
+# CTs of these types hold perfusion or what two energies tell, whether or not they name their units.
 _MAPS = {"RCBF", "RCBV", "CBF", "CBV", "MTT", "TTP", "TMAX", "EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "MAT_FRACTIONAL"}
 
 

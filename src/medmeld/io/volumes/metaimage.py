@@ -29,7 +29,7 @@ _TYPES = {
     "MET_FLOAT": "f4",
     "MET_DOUBLE": "f8",
 }
-_MOST_AXES = 10  # as in ITK
+_MOST_AXES = 10  # ITK has the same limit.
 # Of several keys for one thing, ITK takes the first of these.
 _OFFSET_KEYS = "imageposition", "origin", "offset", "position"
 _MATRIX_KEYS = "transformmatrix", "rotation", "orientation"

@@ -1,8 +1,6 @@
 """FreeSurfer's MGH, plain as .mgh or compressed as .mgz."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import BinaryIO
+from functools import partial
 
 from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader
 
@@ -12,7 +10,7 @@ from medmeld.io.scan import FoundScan
 from medmeld.io.volumes.nifti import unpacked
 from medmeld.io.volumes.voxels import Layout, volume_scan
 
-_HAS_ORIENTATION = slice(28, 30)  # the bytes of goodRASFlag. Where it is 0, nibabel makes up an orientation.
+_HAS_ORIENTATION = slice(28, 30)  # These bytes are goodRASFlag. If it is 0, nibabel makes up an orientation.
 
 
 def mgh_scan(file: File) -> FoundScan:
@@ -30,15 +28,8 @@ def mgh_scan(file: File) -> FoundScan:
             "It states no orientation, so its left cannot be told from its right. "
             "Convert it again from the original scan."
         )
-
-    @contextmanager
-    def open_voxels() -> Iterator[BinaryIO]:
-        with unpacked(file) as stream:
-            stream.seek(DATA_OFFSET)
-            yield stream
-
     layout = Layout(
-        open_voxels=open_voxels,
+        open_voxels=partial(unpacked, file, DATA_OFFSET),
         shape=tuple(shape),
         dtype=header.get_data_dtype(),
         affine=header.get_affine().astype(float),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -14,7 +15,7 @@ from nibabel.spatialimages import HeaderDataError
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
-from medmeld.io.files import GZIP_SIGNATURE, File, beside, open_binary
+from medmeld.io.files import GZIP_SIGNATURE, File, open_binary, sibling
 from medmeld.io.scan import FoundScan
 from medmeld.io.volumes.regrid import is_orthogonal
 from medmeld.io.volumes.sidecar import stem_of
@@ -23,13 +24,13 @@ from medmeld.io.volumes.voxels import Layout, volume_scan
 from medmeld.io.volumes.writing import Voxels, write_voxels
 from medmeld.space.transforms import as_transform
 
-# By the low bits of xyzt_units: metres and micrometres.
+# The low bits of xyzt_units may say metres or micrometres.
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
 _SCANNER = 1
 _SPACES = {_SCANNER: "scanner", 2: "aligned", 3: "talairach", 4: "mni", 5: "template"}
-_LABEL_INTENTS = 1002, 1003  # LABEL and NEURONAME
+_LABEL_INTENTS = 1002, 1003  # These are LABEL and NEURONAME.
 _MOST_EXTENSION_BYTES = 2**16
-_SAME_FORM_MM = 0.5  # at the far corner; a qform's float32 quaternion is this coarse near a half turn
+_SAME_FORM_MM = 0.5  # Near a half turn, a qform's float32 quaternion misplaces the far corner by this much.
 _CONFLICT = "Its qform and sform disagree. The sform is used; some viewers use the other."
 
 
@@ -37,13 +38,9 @@ def nifti_scan(file: File) -> FoundScan:
     header = read_header(file)
     is_pair = header["magic"] == header.pair_magic
     source = _image_of_pair(file) if is_pair else file
-
-    @contextmanager
-    def open_voxels() -> Iterator[BinaryIO]:
-        with open_binary(source) if is_pair and source.suffix.lower() != ".gz" else unpacked(source) as stream:
-            stream.seek(max(header.get_data_offset(), 0 if is_pair else header.single_vox_offset))
-            yield stream
-
+    start = max(header.get_data_offset(), 0 if is_pair else header.single_vox_offset)
+    # A bare .img may start with any bytes, gzip's among them.
+    open_voxels = partial(unpacked, source, start, may_be_packed=not is_pair or source.suffix.lower() == ".gz")
     return volume_scan(file, replace(nifti_layout(header, open_voxels), data_file=source))
 
 
@@ -77,17 +74,19 @@ def nifti_layout(header: Any, open_voxels: Callable[[], AbstractContextManager[B
 
 
 def _image_of_pair(header: File) -> File:
-    files = [beside(header, stem_of(header.name) + ending) for ending in (".img", ".img.gz", ".IMG")]
+    files = [sibling(header, stem_of(header.name) + ending) for ending in (".img", ".img.gz", ".IMG")]
     return next((file for file in files if file.exists()), files[0])
 
 
 @contextmanager
-def unpacked(file: File) -> Iterator[BinaryIO]:
+def unpacked(file: File, start: int = 0, *, may_be_packed: bool = True) -> Iterator[BinaryIO]:
     """Browsers unpack a .nii.gz without renaming it, so its first bytes decide."""
     with open_binary(file) as stream:
-        is_packed = stream.read(2) == GZIP_SIGNATURE
+        is_packed = may_be_packed and stream.read(2) == GZIP_SIGNATURE
         stream.seek(0)
-        yield cast(BinaryIO, igzip.IGzipFile(fileobj=stream)) if is_packed else stream
+        plain = cast(BinaryIO, igzip.IGzipFile(fileobj=stream)) if is_packed else stream
+        plain.seek(start)
+        yield plain
 
 
 def read_header(file: File) -> Any:

@@ -19,7 +19,7 @@ from medmeld.io.volumes.voxels import Layout, volume_scan
 from medmeld.io.volumes.writing import Voxels, write_voxels
 
 _SIGNATURE = b"NRRD"
-# Every spelling that the format allows. The first is written.
+# The format allows all these spellings, and the first is written.
 _TYPES = {
     "i1": ("int8", "int8_t", "signed char"),
     "u1": ("uint8", "uint8_t", "uchar", "unsigned char"),
@@ -63,7 +63,7 @@ def nrrd_scan(file: File) -> FoundScan:
     has_components = directions[0] == "none" if directions else kinds[0] not in ("domain", "space", "???")
     components = sizes.pop(0) if has_components else 1
     spatial = directions[has_components:][:3]
-    if len(sizes) == 3 and kinds[-1] in _COLOUR_KINDS:  # one slice
+    if len(sizes) == 3 and kinds[-1] in _COLOUR_KINDS:  # It is one slice.
         sizes, spatial = [*sizes[:2], 1, sizes[2]], spatial[:2]
     if "none" in spatial:
         raise MedmeldError("Its spatial axes are not together, or are fewer than three. Save it as NIfTI.")

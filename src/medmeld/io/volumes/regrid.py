@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.geometry import Geometry
+from medmeld.core.geometry import Geometry, affine_of
 from medmeld.core.image import Image
 
 # Direction cosines that were rounded to four decimals stay below this; ITK refuses much more.
 _LARGEST_COSINE = 2e-4
-_PARALLEL_COSINE = 0.9  # a tilt of 64 degrees, where gantries reach 30
+_PARALLEL_COSINE = 0.9  # This is a tilt of 64 degrees, and gantries reach 30.
 
 
 def shear(affine: np.ndarray) -> float:
@@ -30,9 +30,7 @@ def orthogonal_grid(geometry: Geometry) -> Geometry:
     if shear(geometry.affine) > _PARALLEL_COSINE:
         raise MedmeldError("Two of its axes are all but parallel. Convert it again from the original scan.")
     directions, triangle = np.linalg.qr(geometry.affine[:3, :3])
-    affine = geometry.affine.copy()
-    affine[:3, :3] = directions * triangle.diagonal()
-    square = Geometry(geometry.shape, affine)
+    square = Geometry(geometry.shape, affine_of(directions * triangle.diagonal(), geometry.affine[:3, 3]))
     corners = square.to_voxels(geometry.corners).round()
     return square.cropped(corners.min(axis=0), np.ptp(corners, axis=0) + 1)
 

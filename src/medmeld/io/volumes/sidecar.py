@@ -14,13 +14,13 @@ import numpy as np
 
 from medmeld.core.dosing import UNDATED, Dosing, nearest_at, time_of_day, typed_moment
 from medmeld.core.errors import MedmeldError
-from medmeld.io.files import File, beside, reading
+from medmeld.io.files import File, reading, sibling
 from medmeld.io.uptake import Conversion, Timing, becquerels, from_activity, unit_name
 from medmeld.system.spreadsheet import read_table
 
 # A scan lies at most in subject, session and data type, below the dataset's root.
 _MOST_LEVELS = 4
-# In seconds. BIDS names the nuclide, but has no field for this.
+# These are in seconds. BIDS names the nuclide, but has no field for its half-life.
 _HALF_LIVES = {
     "F18": 6586.2, "C11": 1221.8, "O15": 122.24, "N13": 597.9, "GA68": 4062.6, "RB82": 75.5, "CU64": 45721.0,
     "ZR89": 282276.0, "I124": 360806.0,
@@ -52,7 +52,7 @@ def companions(file: File, extension: str) -> list[File]:
             and set(words[:-1]) <= set(entities)
         ]
         found += [other for _, other in sorted(matching, key=lambda pair: pair[0])]
-    own = beside(file, stem + extension)
+    own = sibling(file, stem + extension)
     return [*(other for other in found if other.name != own.name), *([own] if own.is_file() else [])]
 
 
@@ -81,7 +81,7 @@ def _listed_weights(file: File) -> Iterator[tuple[File, float]]:
             for column in ("body_weight", "weight") if row[key] == entities.get(entity) else ():
                 unit = next((each[column].get("Units", "") for each in described[::-1] if column in each), "")
                 scale = _KILOGRAMS.get(unit.lower().removesuffix("s"))
-                if scale and re.fullmatch(r"\d+([.,]\d*)?", row[column]):
+                if scale and re.fullmatch(r"\d+([.,]\d*)?([eE][-+]?\d\d?)?", row[column]):
                     yield table, scale * float(row[column].replace(",", "."))
 
 

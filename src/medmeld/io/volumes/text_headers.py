@@ -14,9 +14,9 @@ import numpy as np
 from isal import igzip, isal_zlib
 
 from medmeld.core.errors import MedmeldError
-from medmeld.io.files import GZIP_SIGNATURE, File, beside, open_binary
+from medmeld.io.files import GZIP_SIGNATURE, File, open_binary, sibling
 
-_LONGEST_HEADER = 2**22  # bytes, which is enough for Slicer to describe 10,000 segments
+_LONGEST_HEADER = 2**22  # In so many bytes, Slicer can describe 10,000 segments.
 
 
 def header_lines(stream: BinaryIO) -> Iterator[str]:
@@ -36,7 +36,7 @@ def data_file(header: File, name: str) -> File:
     """The file that a detached header names."""
     if re.fullmatch(r"LIST( +\d+D?)?|.*%\d*d.*( +-?\d+){2,}", name, re.IGNORECASE):
         raise MedmeldError("Its voxels are spread over many files. Save it as one .nrrd, .mha or .nii.gz.")
-    return beside(header, name)
+    return sibling(header, name)
 
 
 def voxel_opener(

@@ -33,9 +33,9 @@ from medmeld.io.volumes.sidecar import Sidecar
 from medmeld.io.volumes.template import SCANNER, Space, space_attributes
 from medmeld.space.labels import looks_like_labels, whole_numbers
 
-_MOST_ANISOTROPY = 1e6  # a voxel's longest extent over its shortest, beyond which float32 loses one
-_MOST_ROUNDING_STEPS = 0.6  # half a step, and the rounding of the slope itself
-_LARGEST_ROUNDING_STEP = 0.25  # with a larger one, most values are that near a whole number
+_MOST_ANISOTROPY = 1e6  # If a voxel is this many times as long as it is wide, float32 loses its width.
+_MOST_ROUNDING_STEPS = 0.6  # This allows half a step, and the rounding of the slope itself.
+_LARGEST_ROUNDING_STEP = 0.25  # With a larger one, most values are that near a whole number.
 
 
 @dataclass(frozen=True, kw_only=True)

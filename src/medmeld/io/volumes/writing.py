@@ -15,7 +15,7 @@ from medmeld.system.threads import thread_count, thread_map
 
 _VOXELS_PER_ROUND = 2**22  # This is what each thread prepares before anything is written.
 _VOXELS_IN_CACHE = 2**18
-# Deflate, with no name and no time, so that the same image always gives the same bytes.
+# The header has no name and no time, so that the same image always gives the same bytes.
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
 # Keeping 9 of a float32's 23 bits of fraction changes it by at most 1 part in 1,024.
 _DROPPED_BITS = 14
