@@ -43,10 +43,11 @@ def test_labels_with_an_intent_in_their_version_are_read_also_from_their_folder(
 def test_freesurfers_own_labels_and_nibabels_image_of_them(shared):
     path = shared / "data/brains/ecog/aparc.DKTatlas+aseg.mgz"
     theirs = nib.load(path)
+    values = np.asarray(theirs.dataobj)
     for ours in (medmeld.load(path), medmeld.load(theirs)):
-        np.testing.assert_array_equal(ours.data, theirs.dataobj)
+        assert np.array_equal(ours.data, values)
         np.testing.assert_allclose(ours.affine, theirs.affine, atol=1e-4)
-    assert medmeld.load_regions(path).labels == np.unique(theirs.dataobj)[1:].tolist()
+    assert medmeld.load_regions(path).labels == np.unique(values.T)[1:].tolist()
 
 
 def test_the_command_fuses_and_measures_on_freesurfers_files(tmp_path, command):

@@ -50,7 +50,7 @@ def read_labels(scan: FoundScan) -> Regions:
     tables = name_tables(scan.file) if scan.file else []
     names = _read_names(tables[-1]) if tables else {}
     if not tables and scan.file and scan.file.name.lower().endswith(_FREESURFERS_ENDINGS):
-        names = freesurfer.NAMES if freesurfer.is_freesurfer(np.unique(first.data).tolist()) else {}
+        names = freesurfer.NAMES if freesurfer.is_freesurfer(np.unique(first.data.ravel("K")).tolist()) else {}
     if len(scan.durations) == 1:
         named = from_labels(replace(first, modality=LABELS) if names else first, names)
         return replace(named, regions=tuple(replace(r, given_name=names.get(r.label or 0, "")) for r in named))

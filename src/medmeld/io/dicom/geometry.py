@@ -12,7 +12,7 @@ from medmeld.core.image import Image
 from medmeld.io import limits
 from medmeld.io.dicom.planes import Plane, is_dose
 from medmeld.io.dicom.stacks import EVEN_GAPS
-from medmeld.space.transforms import Affine, DisplacementField
+from medmeld.system.threads import thread_map
 
 # Positions written to one decimal lie this far from a straight line.
 _ROUNDING_MM = 0.11
@@ -95,21 +95,25 @@ def assemble(slices: Image, stacking: Stacking) -> Image:
 
     # Slices that are all but in one place share a plane, and the first is kept.
     levels, kept = np.unique(stacking.levels, return_index=True)
-    if len(kept) < len(stacking.levels):
-        coverage = None if slices.coverage is None else slices.coverage[:, :, kept]
-        slices = replace(slices, data=slices.data[:, :, kept], coverage=coverage)
-    planes = np.arange(stacking.geometry.shape[2])
-    shifts = np.column_stack([-stacking.offsets[kept], np.arange(len(kept)) - levels])
-    vectors = np.column_stack([np.interp(planes, levels, shift) for shift in shifts.T])
-    to_slices = DisplacementField(vectors[None, None], Geometry((1, 1, len(planes)), np.eye(4)))
-    in_voxels = Affine(stacking.geometry.affine).inverse().then(to_slices)
-    slices = replace(slices, affine=np.eye(4))
-    volume = resample_onto(replace(slices, coverage=None), stacking.geometry, in_voxels, keep_type=True)
-    if slices.coverage is None:
-        return volume
-    # A voxel that is mixed with padding was not measured either.
-    shares = Image(slices.coverage * np.uint8(255), np.eye(4))
-    return replace(volume, coverage=resample_onto(shares, stacking.geometry, in_voxels, keep_type=True).data == 255)
+    columns, rows, count = stacking.geometry.shape
+    data = np.empty((count, rows, columns, *slices.data.shape[3:]), slices.data.dtype).swapaxes(0, 2)
+    coverage = np.empty((columns, rows, count), bool, order="F")
+
+    def fill(plane: int) -> None:
+        """From the slices below and above it, along the line that joins their first pixels."""
+        *shift, place = (np.interp(plane, levels, each) for each in (*-stacking.offsets[kept].T, range(len(kept))))
+        pair, grid = kept[int(place) :][:2], Geometry((columns, rows, 1), affine_of(np.eye(3), (*shift, place % 1)))
+        values = slices.data.swapaxes(0, 2)[pair].swapaxes(0, 2)
+        found = resample_onto(replace(slices, data=values, affine=np.eye(4), coverage=None), grid, keep_type=True)
+        covered = found.coverage
+        if slices.coverage is not None:
+            # A voxel that is mixed with padding was not measured either.
+            shares = Image(slices.coverage.T[pair].T * np.uint8(255), np.eye(4))
+            covered = resample_onto(shares, grid, keep_type=True).data == 255
+        data[:, :, plane], coverage[:, :, plane] = found.data[:, :, 0], covered is None or covered[:, :, 0]
+
+    thread_map(fill, range(count), "Resampling" if count > 100 else "")
+    return replace(slices, data=data, affine=stacking.geometry.affine, coverage=None if coverage.all() else coverage)
 
 
 def own_grids(slices: Sequence[Plane], stacking: Stacking) -> tuple[Geometry, ...]:
