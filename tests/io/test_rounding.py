@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK
 
-from medmeld import Image, load, resample
+from medmeld import Image, load, resample, save
 from medmeld.io.volumes.nifti import write_nifti
 
 
@@ -50,3 +50,13 @@ def test_labels_and_whole_numbers_stay_exact(tmp_path, modality, dtype):
     data = np.arange(3000, dtype=dtype).reshape(10, 20, 15)
     write_nifti(Image(data, np.eye(4), modality), tmp_path / "a.nii.gz", rounded=True)
     assert np.array_equal(nibabel.load(tmp_path / "a.nii.gz").get_fdata(), data)
+
+
+def test_fuse_rounds_the_registered_scan(tmp_path, command):
+    pet = enlarged_pet(35)
+    save(pet, tmp_path / "pet.nii")
+    save(Image(np.indices(pet.shape, np.int16).sum(axis=0), pet.affine, "MR"), tmp_path / "mri.nii")
+    scans, quick = (tmp_path / "mri.nii", tmp_path / "pet.nii"), ("--method", "blend", "--register", "none")
+    assert command("fuse", *scans, *quick, "-o", tmp_path / "a.nii").status == 0
+    write_nifti(pet, tmp_path / "rounded.nii", rounded=True)
+    assert np.array_equal(load(tmp_path / "a.registered.nii.gz").data, load(tmp_path / "rounded.nii").data)
