@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from skimage.measure import block_reduce
 
 from medmeld.core.blocks import block_maximum, block_mean
-from medmeld.report.blocks import block_picture, hottest_voxels
+from medmeld.report.focus import hottest_voxels
+from medmeld.report.packing import block_picture
 
 sizes = st.tuples(*[st.integers(1, 7)] * 3)
 

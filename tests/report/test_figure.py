@@ -166,12 +166,12 @@ def test_places_are_rows_and_the_key_names_only_what_is_in_sight():
 
 @pytest.mark.parametrize(
     ("outlines", "names"),
-    [(["1", "7"], ["7", "1"]), ((), ["9", "8", "7", "6", "5", "4", "3 other regions"])],
+    [(["1", "13"], ["13", "1"]), ((), ["19", "18", "17", "16", "15", "14", "13 other regions"])],
 )
 def test_no_two_regions_in_the_key_share_a_colour(outlines, names):
     mri, pet = scans()
-    stripes = Image(np.indices(pet.shape, np.uint8)[0] // 4, AFFINE, "SEG")
-    sheet = figure(mri, pet, columns="mri", planes="axial", regions=stripes, outlines=outlines, at="9")
+    stripes = Image(np.indices(pet.shape, np.uint8)[0] // 2, AFFINE, "SEG")
+    sheet = figure(mri, pet, columns="mri", planes="axial", regions=stripes, outlines=outlines, at="19")
     assert [text.removeprefix("Region ") for text in texts(sheet)[2:]] == names
     assert len({patch.get_edgecolor() for patch in sheet.axes[0].patches[:-1]}) == len(names)
 

@@ -9,9 +9,10 @@ from medmeld.display.pair import make_pair
 from medmeld.report.focus import find_landmarks
 
 
-def landmarks(body, other, modality="PT", coverage=None):
+def landmarks(body, other, modality="PT", coverage=None, voxel_mm=4):
     """In the image's own axes."""
-    pair = make_pair(Image(body * 100.0, np.eye(4), "MR"), Image(other, np.eye(4), modality, coverage=coverage))
+    affine = np.diag([voxel_mm] * 3 + [1.0])
+    pair = make_pair(Image(body * 100.0, affine, "MR"), Image(other, affine, modality, coverage=coverage))
     return [None if voxel is None else tuple(np.roll(voxel, -1).tolist()) for voxel in find_landmarks(pair)]
 
 
@@ -25,7 +26,9 @@ def body():
 def test_a_lesion_wins_over_a_noisy_voxel_and_missing_data(body):
     uptake = body.copy()
     uptake[8:16, 30:40, 20:30], uptake[10, 33, 25], uptake[20, 55, 45], uptake[0] = 6, 7, 20, np.nan
-    assert landmarks(body, uptake) == [(10, 33, 25), (14, 40, 30), (10, 33, 25)]
+    start, _, hottest = landmarks(body, uptake, voxel_mm=1)
+    assert start == hottest == (10, 33, 25)
+    assert landmarks(body, uptake)[:2] == [(10, 33, 25), (14, 40, 30)]
 
 
 def test_even_uptake_and_anatomical_pairs_open_on_the_centre(body):

@@ -20,6 +20,7 @@ from medmeld.report.packing import pack
 def test_a_256_cubed_pair_of_pure_noise_stays_under_25_mb(report):
     random = np.random.default_rng(0)
     mri, pet = (Image(random.random((256,) * 3, np.float32), np.eye(4), modality) for modality in ("MR", "PT"))
+    pet.data[::60, 9, 9] = 10  # These spare the search for hot spots the flooding of every voxel.
     assert 8e6 < report(mri, pet).stat().st_size < 25e6
 
 

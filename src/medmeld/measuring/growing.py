@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-from scipy import ndimage
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
@@ -18,7 +17,7 @@ from medmeld.regions.shapes import Mask
 
 RIVAL_SHARE = 0.5  # of the hottest voxel near a point: a lower summit is background, unless it stands out
 _MOST_SPOTS = 5  # PERCIST measures up to five lesions
-_DEEPER = 4  # how many times lower each search for the hottest spots goes
+_DEEPER = 3  # Each search for the hottest spots goes this many times lower than the last.
 _THRESHOLDED = Provenance("AUTOMATIC", "Threshold")
 _GROWN = Provenance("SEMIAUTOMATIC", "Threshold about a point")
 
@@ -111,6 +110,8 @@ def _may_be_parted(scan: Image, threshold: Threshold) -> bool:
 
 def _patches(scan: Image, threshold: Threshold) -> list[Spot]:
     """Each connected part of the voxels that reach a value, the hottest first."""
+    from scipy import ndimage
+
     is_taken = (scan.data >= np.float64(threshold.value)) & (scan.coverage is None or scan.coverage)
     labels, count = ndimage.label(is_taken.T, np.ones((3, 3, 3)))
     _require_few(count, threshold.value)

@@ -96,11 +96,13 @@ class Spots:
 
     @cached_property
     def _flood(self) -> Flood:
-        is_marked = np.zeros(np.count_nonzero(self.values >= self.threshold.level(self.least)), bool)
+        level = self.threshold.level(self.least)
+        is_marked, values = np.zeros(np.count_nonzero(self.values >= level), bool), self.values
+        values = values[: np.count_nonzero(values >= min(level, BODY_SHARE * level))]
         is_marked[[entry for entry in map(self._entry, self.marked) if entry < len(is_marked)]] = True
         steps = _AROUND[_AROUND.any(axis=1)] @ np.array(self.entries.T.strides) // self.entries.itemsize
         share = self.threshold.value if self.threshold.is_relative else 0.0
-        return flood(self.values, self.places, self.entries.ravel(), steps, share, is_marked)
+        return flood(values, self.places, self.entries.ravel(), steps, share, is_marked)
 
     @cached_property
     def _shares(self) -> list[float]:
@@ -183,9 +185,9 @@ def uphill(scan: Image, voxel: np.ndarray) -> np.ndarray:
         voxel = hottest
 
 
-def tissue_level(data: np.ndarray) -> float:
-    """The median uptake of the body, which is about that of muscle."""
+def tissue_level(data: np.ndarray, quantile: float = 0.5) -> float:
+    """The body's median uptake, which is about that of muscle. A tracer's outline would leave that tissue out."""
     sample = data[::2, ::2, ::2]
     sample = sample[np.isfinite(sample)]
     body = sample[sample > max(min(sample.mean(), _BODY_SHARE_OF_MAXIMUM * sample.max()), 0)] if sample.size else sample
-    return float(np.median(body)) if body.size else 0.0
+    return float(np.quantile(body, quantile)) if body.size else 0.0

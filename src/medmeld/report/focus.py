@@ -1,36 +1,33 @@
 """Where to look first."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from medmeld.core.blocks import block_mean
-from medmeld.core.body import bulk_value, find_body, in_cells
+from medmeld.core.body import Body, bulk_value, find_body, in_cells
+from medmeld.core.geometry import Geometry
 from medmeld.core.image import Image
 from medmeld.display.colour_maps import BRAIN_LESION, BRAIN_TOP
 from medmeld.display.pair import Pair, Source
 from medmeld.display.windows import Window
 from medmeld.measuring.statistics import Threshold
-from medmeld.report.blocks import hottest_voxels
 from medmeld.system.threads import thread_map
 
-_SAMPLES_PER_AXIS = 64
+_MARGIN_MM = 15
+_STRAY_SHARE = 0.002  # This much of the body's mask, on each side, may be a clamp on the couch.
 _PEAK_MM = 4
 _PEAK_CANDIDATES = 32
-_BODY_LEVEL = 0.15
-_STRIATAL_RATIO = 2  # to the bulk of the brain, where the striata have set the scale
-_BRAIN_RADIUS_MM = 90  # which leaves out the salivary glands of the jaw
-_FOCAL_RATIO = 2.5  # to the body's upper quartile: anything fainter is of no more interest than the centre
-_LEAST_SALIENCE = (
-    2  # in those levels, for a spot to win over one that may be normal, but may be a tumour on the midline
-)
+_STRIATAL_RATIO = 2  # Where the striata have set the scale, a focus is this many times the bulk of the brain.
+_BRAIN_RADIUS_MM = 90  # This leaves out the salivary glands of the jaw.
+_FOCAL_RATIO = 2.5  # A spot below this many times the body's upper quartile is of no more interest than the centre.
+_LEAST_SALIENCE = 2  # A speck must not win over a tumour on the midline, only because that may be normal.
 _MOST_SPOTS = 64
-_CUT_SHARE = (
-    0.4  # A scan is planned to hold the lesion. What its edge cuts at this share of the widest is there by chance.
-)
-# Adult anatomy, in millimetres.
-_LEAST_TRUNK_WIDTH, _LEAST_BRAIN_WIDTH = 230, 100
-_MIRRORED_WITHIN = 50  # one kidney lies lower than the other
+_CUT_SHARE = 0.4  # A scan is planned to hold the lesion, so what its edge cuts this widely is there by chance.
+# These describe an adult, in millimetres.
+_LEAST_BRAIN_WIDTH = 100
+_MIRRORED_WITHIN = 50  # One kidney lies lower than the other.
 _HEART_TO_LEFT, _HEART_ABOVE_BLADDER, _HEART_SIZE = (15, 90), (280, 520), (50, 140)
 
 
@@ -47,45 +44,49 @@ def find_landmarks(pair: Pair) -> Landmarks:
 
     A head's centre is its brain's, at about the level of the basal ganglia, however much of the neck is in view.
     """
-    body, steps = _body(pair.anatomical)
-    other, found = pair.other, find_body(pair.anatomical.image)
-    if other.image.coverage is not None:
-        shared = body & other.stack(other.image.coverage)[_every(steps)]
-        body = shared if shared.any() else body
-    middle = other.grid.to_voxels(found.centre) / steps if found.is_head and other.image.is_volume else None
-    centre = _central_voxel(body, middle) * steps
+    other, body = pair.other, find_body(pair.anatomical.image)
+    centre = _central_voxel(body, other)
     if other.colour_map is None:
         return Landmarks(centre, centre)
-    hottest, suspect = _hottest_and_suspect(other)
+    hottest, suspect = _hottest_and_suspect(other, body)
     if other.brain_window:
         suspect = _focus_in_brain(other, other.brain_window, other.grid.to_world(centre))
     return Landmarks(centre if suspect is None else suspect, centre, hottest)
 
 
-def body_box(*sources: Source) -> tuple[np.ndarray, np.ndarray]:
-    """The first and last voxel of a box around all that the sources show."""
-    bodies, steps = zip(*map(_body, sources), strict=True)
-    # Quantiles pass over specks of noise; the margin takes in what they trim from the body.
-    low, high = np.quantile(np.argwhere(np.any(bodies, axis=0)), [0.001, 0.999], axis=0, method="nearest")
-    return np.maximum((low - 4) * steps[0], 0), np.minimum((high + 4) * steps[0], np.array(sources[0].grid.shape) - 1)
+def body_box(anatomy: Image, grid: Geometry, places: Iterable[np.ndarray]) -> np.ndarray:
+    """The first and the last voxel of a box that holds the body, with a margin, and every one of the places."""
+    whole, body = np.array([(0, 0, 0), np.array(grid.shape) - 1]), find_body(anatomy)
+    if not (anatomy.is_volume and body.mask.any()):
+        return whole
+    inside = grid.to_voxels(body.grid.to_world(np.argwhere(body.mask)))
+    voxels = np.vstack([np.quantile(inside, [_STRAY_SHARE, 1 - _STRAY_SHARE], axis=0), *places])
+    margin = _MARGIN_MM / grid.spacing
+    return np.rint([voxels.min(axis=0) - margin, voxels.max(axis=0) + margin]).clip(*whole)
 
 
-def _every(steps: np.ndarray) -> tuple[slice, ...]:
-    return tuple(slice(None, None, step) for step in steps)
+def hottest_voxels(data: np.ndarray, blocks: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """For each row of block indices, the indices of that block's highest voxel."""
+    offsets = np.indices(tuple(factors)).reshape(3, -1).T
+    voxels = np.minimum(blocks[:, None] * factors + offsets, np.array(data.shape) - 1)
+    values = np.nan_to_num(data[tuple(np.moveaxis(voxels, 2, 0))], nan=-np.inf)
+    return voxels[np.arange(len(blocks)), values.argmax(axis=1)]
 
 
-def _body(source: Source) -> tuple[np.ndarray, np.ndarray]:
-    """A coarse mask of what is not black (everything, in an empty scan), and the steps between its samples."""
-    steps = -(-np.array(source.grid.shape) // _SAMPLES_PER_AXIS)
-    levels = source.window.levels(source.stack(source.image.data)[_every(steps)])
-    body = (levels.max(axis=3) if levels.ndim == 4 else levels) > _BODY_LEVEL
-    return body if body.any() else ~body, steps
+def _central_voxel(body: Body, source: Source) -> np.ndarray:
+    """The voxel of the body that is nearest its middle, which may itself lie between two legs."""
+    grid, coverage = source.grid, source.image.coverage
+    if not (source.image.is_volume and body.mask.any()):
+        return np.array(grid.shape) // 2
+    voxels = nearest_voxel(grid, body.grid.to_world(np.argwhere(body.mask)))
+    if coverage is not None and (is_covered := source.stack(coverage)[*voxels.T]).any():
+        voxels = voxels[is_covered]
+    middle = grid.to_voxels(body.centre) if body.is_head else voxels.mean(axis=0)
+    return voxels[np.square((voxels - middle) * grid.spacing).sum(axis=1).argmin()]
 
 
-def _central_voxel(body: np.ndarray, middle: np.ndarray | None) -> np.ndarray:
-    """The voxel of the body nearest `middle`, or else nearest its centre of mass, which may lie between two legs."""
-    voxels = np.argwhere(body)
-    return voxels[np.square(voxels - (voxels.mean(axis=0) if middle is None else middle)).sum(axis=1).argmin()]
+def nearest_voxel(grid: Geometry, points: np.ndarray) -> np.ndarray:
+    return np.rint(grid.to_voxels(points)).astype(int).clip(0, np.array(grid.shape) - 1)
 
 
 def _focus_in_brain(source: Source, window: Window, centre: np.ndarray) -> np.ndarray | None:
@@ -94,13 +95,10 @@ def _focus_in_brain(source: Source, window: Window, centre: np.ndarray) -> np.nd
     is_hot = values > min(window.high * BRAIN_LESION / BRAIN_TOP, _STRIATAL_RATIO * bulk_value(values, cells))
     points, values = cells.to_world(np.argwhere(is_hot)), values[is_hot]
     is_near = np.linalg.norm(points - centre, axis=1) < _BRAIN_RADIUS_MM
-    if not is_near.any():
-        return None
-    voxel = source.grid.to_voxels(points[is_near][values[is_near].argmax()])
-    return np.rint(voxel).astype(int).clip(0, np.array(source.grid.shape) - 1)
+    return nearest_voxel(source.grid, points[is_near][values[is_near].argmax()]) if is_near.any() else None
 
 
-def _hottest_and_suspect(source: Source) -> tuple[np.ndarray, np.ndarray | None]:
+def _hottest_and_suspect(source: Source, body: Body) -> tuple[np.ndarray, np.ndarray | None]:
     """Both are sought among the means of small blocks, so that one noisy voxel does not win."""
     grid, data = source.grid, source.stack(source.image.data)
     factors = np.clip(np.rint(_PEAK_MM / grid.spacing), 1, np.maximum(np.array(grid.shape) // 16, 1)).astype(int)
@@ -114,21 +112,20 @@ def _hottest_and_suspect(source: Source) -> tuple[np.ndarray, np.ndarray | None]
         voxels = hottest_voxels(data, blocks[best[values[best] >= values.max() - abs(values.max()) / 2]], factors)
         return voxels[np.nan_to_num(data[*voxels.T]).argmax()]
 
-    coverage = source.image.coverage
-    is_covered = np.ones(means.shape, bool) if coverage is None else source.stack(coverage)[_every(factors)]
-    core = _likeliest_core(Image(means, grid.reduced(factors).affine), is_covered)
+    coverage, every = source.image.coverage, [slice(None, None, factor) for factor in factors]
+    is_covered = np.ones(means.shape, bool) if coverage is None else source.stack(coverage)[*every]
+    core = _likeliest_core(Image(means, grid.reduced(factors).affine), is_covered, body)
     return hottest(np.argwhere(means >= means.max() - abs(means.max()) / 2)), None if core is None else hottest(core)
 
 
-def _likeliest_core(uptake: Image, is_covered: np.ndarray) -> np.ndarray | None:
+def _likeliest_core(uptake: Image, is_covered: np.ndarray, body: Body) -> np.ndarray | None:
     """The inner half of the most salient spot, for choice one that the field holds whole and no healthy trunk has."""
-    from medmeld.measuring.spots import find_spots
+    from medmeld.measuring.spots import find_spots, tissue_level
 
-    # The lower of two cuts, lest a lesion that outshines everything be compared only with itself.
     data, grid = uptake.data, uptake.geometry
-    is_body = data > max(min(data.mean(), data.max() / 100), 0)
-    level = _FOCAL_RATIO * np.percentile(data[is_body], 75) if is_body.any() else np.inf
-    spots = [spot.voxels[spot.values >= level] for spot in find_spots(uptake, Threshold(), level).standing_out()]
+    level = _FOCAL_RATIO * tissue_level(data, 0.75)
+    found = find_spots(uptake, Threshold(level, is_relative=False), level).standing_out() if level else []
+    spots = [spot.voxels[spot.values >= Threshold().level(spot.maximum)] for spot in found]
     if not spots:
         return None
     # The excess is summed as for a z-score, so that neither a faint liver nor a thin ureter scores high.
@@ -137,7 +134,7 @@ def _likeliest_core(uptake: Image, is_covered: np.ndarray) -> np.ndarray | None:
     spots, salience = [spots[index] for index in chosen], salience[chosen]
     points = [*map(grid.to_world, spots)]
     heights = np.array([data[*spot[0]] for spot in spots])
-    is_odd = ~_may_be_normal(points, heights, grid.to_world(2 * np.argwhere(is_body[::2, ::2, ::2])))
+    is_odd = ~_may_be_normal(points, heights, body.centre) if body.has_trunk else np.ones(len(spots), bool)
     is_whole = [not _is_cut(spot, is_covered) for spot in spots]
     best = np.lexsort(np.array([salience, is_odd & (salience > _LEAST_SALIENCE), is_whole]))[-1]
     distances = np.linalg.norm(points[best] - points[best].mean(axis=0), axis=1)
@@ -154,11 +151,9 @@ def _is_cut(voxels: np.ndarray, is_covered: np.ndarray) -> bool:
     )
 
 
-def _may_be_normal(spots: list[np.ndarray], heights: np.ndarray, body: np.ndarray) -> np.ndarray:
+def _may_be_normal(spots: list[np.ndarray], heights: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """Which spots, the hottest first, are paired across a trunk, or lie as its bladder, brain or heart would."""
-    if not len(body) or np.ptp(np.percentile(body[:, 0], [5, 95])) < _LEAST_TRUNK_WIDTH:
-        return np.zeros(len(spots), bool)
-    middles = np.array([spot.mean(axis=0) for spot in spots]) - np.median(body, axis=0)
+    middles = np.array([spot.mean(axis=0) for spot in spots]) - centre
     sizes, (right, front, up) = np.array([np.ptp(spot, axis=0) for spot in spots]), middles.T
     is_central = np.abs(right) < _MIRRORED_WITHIN / 2
     is_normal = is_central & (sizes[:, 0] > _LEAST_BRAIN_WIDTH)
@@ -169,6 +164,5 @@ def _may_be_normal(spots: list[np.ndarray], heights: np.ndarray, body: np.ndarra
         is_normal[bladder] = True
     is_lateral = ~(is_central | is_normal)
     are_twins = np.linalg.norm(middles[:, None] * [-1, 1, 1] - middles, axis=2) < _MIRRORED_WITHIN
-    return is_normal | (
-        is_lateral & (are_twins & is_lateral & (heights > Threshold().value * heights[:, None])).any(axis=1)
-    )
+    are_alike = heights > Threshold().value * heights[:, None]
+    return is_normal | (is_lateral & (are_twins & are_alike & is_lateral).any(axis=1))

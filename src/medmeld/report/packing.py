@@ -13,14 +13,15 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import count
 
+import cv2
 import numpy as np
 import PIL.Image
 
 from medmeld.core.blocks import block_maximum, block_mean
 from medmeld.core.geometry import Geometry
 from medmeld.display.pair import Source
-from medmeld.report.blocks import block_picture, hottest_voxels
 from medmeld.report.deformation import STRETCH_STEP, DeformationLayers
+from medmeld.report.focus import hottest_voxels
 from medmeld.report.legend import as_bytes, round_step
 from medmeld.system.threads import thread_map
 
@@ -42,6 +43,7 @@ class Plan:
     grid: Geometry  # after merging
     factors: np.ndarray
     steps: tuple[float, ...]
+    is_deformed: bool
 
     @property
     def is_reduced(self) -> bool:
@@ -82,7 +84,7 @@ def pack(
     in `own` travel on their own voxels, and so are left out.
     """
     deformation_on = lru_cache(1)(lambda grid: deform(grid) if deform else None)
-    for plan in _plans(sources):
+    for plan in _plans(sources, is_deformed=bool(deform)):
         pack_from = partial(_pack_slab, sources, fused, deformation_on(plan.grid), own, plan)
         slices = plan.grid.shape[0]
         if slices > 4 * _TRIAL_SLICES:
@@ -101,14 +103,14 @@ def size_of(slabs: list[Slab]) -> int:
     return sum(len(text) for slab in slabs for text in slab.values())
 
 
-def _plans(sources: Sequence[Source]) -> Iterator[Plan]:
+def _plans(sources: Sequence[Source], *, is_deformed: bool) -> Iterator[Plan]:
     """Ever less detailed plans."""
     full = sources[0].grid
     choices = dict.fromkeys(zip(*map(steps_of, sources), strict=True))
     for factors in _ever_larger_blocks(full, sources[0].image.is_volume):
         grid = full.reduced(factors)
         if grid.size * (len(sources) + 1) <= _MOST_VOXELS and max(grid.shape[1:]) <= _MOST_PICTURE_SIDE:
-            yield from (Plan(grid, factors, steps) for steps in choices)
+            yield from (Plan(grid, factors, steps, is_deformed) for steps in choices)
 
 
 def _ever_larger_blocks(grid: Geometry, is_volume: bool) -> Iterator[np.ndarray]:
@@ -176,6 +178,16 @@ def _read(source: Source, part: slice) -> np.ndarray:
     if coverage is None or source.image.is_colour or (covered := source.stack(coverage)[part]).all():
         return data
     return np.where(covered, data, np.float32(np.nan))
+
+
+def block_picture(data: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """`block_mean` of what is only looked at. 8-bit slices are shrunk far faster, but may be a grey level off."""
+    if data.dtype != np.uint8:
+        return block_mean(data, factors)
+    below, right = (-np.array(data.shape[1:3]) % factors[1:]).tolist()
+    padded = (cv2.copyMakeBorder(each, 0, below, 0, right, cv2.BORDER_REPLICATE) for each in data)
+    shrunk = np.stack([cv2.resize(each, None, None, 1 / factors[2], 1 / factors[1], cv2.INTER_AREA) for each in padded])
+    return shrunk if factors[0] == 1 else block_mean(shrunk, np.array([factors[0], 1, 1]))
 
 
 def _merge_keeping_hot_spots(

@@ -1,10 +1,12 @@
 """The report: one page that holds a viewer, the scans and what is known of the run."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from medmeld.core.views import CONVENTION
+from medmeld.display.pair import Pair
 from medmeld.layers.layer import title_of, titles_of
 from medmeld.measuring.findings import hottest_of
 from medmeld.quality.evaluate import quick_scores
@@ -13,6 +15,7 @@ from medmeld.report import changes, wording
 from medmeld.report.atlas import side_chart, with_atlas
 from medmeld.report.contents import Contents, Fusion
 from medmeld.report.deformation import bend_in_words, deformation_layers, error_source
+from medmeld.report.focus import find_landmarks
 from medmeld.report.legend import fused_source, scan_names, two_tone_bar
 from medmeld.report.measures import audit_panel, metric_table
 from medmeld.report.own_voxels import carry
@@ -20,6 +23,7 @@ from medmeld.report.packing import Plan, Slab, layer_key, pack, size_of
 from medmeld.report.regions import region_table
 from medmeld.report.settings import viewer_settings
 from medmeld.report.templating import write_page
+from medmeld.system.threads import thread_map
 
 _PAGE_BYTES = 25_000_000  # what a mail server takes
 _SLAB_BYTES = 23_500_000  # leaves room for the script, and for the outlines of most plans
@@ -33,11 +37,16 @@ def write_report(path: Path, contents: Contents) -> None:
     names = list(dict.fromkeys([*((fusion.below, fusion.above) if fusion else ()), *by_name]))
     sources, above = [by_name[name] for name in names], contents.layers[names[:2][-1]]
     picture, deform = (fused_source(fusion.pair, fusion.image), deformation_layers(above)) if fusion else (None, None)
-    hottest = hottest_of(above, contents.reference) if comparison is None else None
+    parts: list[Callable[[], Any]] = [
+        lambda: fusion and metric_table(_scores(fusion)),
+        lambda: hottest_of(above, contents.reference) if comparison is None else None,
+        lambda: carry([contents.layers[name] for name in names], sources, _SLAB_BYTES),
+        lambda: find_landmarks(fusion.pair if fusion else Pair(sources[0], sources[0])),
+    ]
+    metrics, hottest, carried, landmarks = thread_map(operator.call, parts)
     groups = [contents.findings, [*filter(None, [hottest])]]
     shown = [*sources, *filter(None, [error_source(above, sources[0], titles[above.name])])]
     shown += [changes.difference_source(comparison, sources[0])] if comparison is not None else []
-    carried = carry([contents.layers[name] for name in names], sources, _SLAB_BYTES)
     words = {
         "title": wording.title([source.title for source in sources]),
         "tag": wording.tag(contents.digests),
@@ -45,7 +54,7 @@ def write_report(path: Path, contents: Contents) -> None:
         "carried": carried.data,
         "tones": fusion and two_tone_bar(fusion.pair, fusion.image),
         "parameters": fusion and wording.parameters(fusion),
-        "metrics": fusion and metric_table(_scores(fusion)),
+        "metrics": metrics,
         "audit": audit and fusion and audit_panel(audit, scan_names(fusion.pair)),
         "convention": CONVENTION,
         "reference": contents.quantities.reference,
@@ -68,7 +77,7 @@ def write_report(path: Path, contents: Contents) -> None:
             }
             for name, source, step in zip(names, sources, plan.steps, strict=False)
         ]
-        viewer = viewer_settings(shown, fusion, plan, marks, is_deformed="before" in slabs[0])
+        viewer = viewer_settings(shown, fusion, plan, landmarks, marks)
         viewer |= {"tag": words["tag"], "reference": layer_key(names.index(contents.reference.name))}
         for key, more in carried.settings.items():
             viewer["scans"][key] |= more

@@ -5,41 +5,36 @@ from typing import Any
 
 import numpy as np
 
-from medmeld.core.body import find_body
 from medmeld.core.geometry import Geometry
 from medmeld.core.image import DOSE
 from medmeld.core.views import View, views_of
-from medmeld.display.pair import Pair, Source
+from medmeld.display.pair import Source
 from medmeld.report import windowing
 from medmeld.report.atlas import atlas_entries
 from medmeld.report.contents import Fusion
 from medmeld.report.deformation import STRETCH_STEP
-from medmeld.report.focus import find_landmarks
+from medmeld.report.focus import Landmarks, body_box
 from medmeld.report.legend import has_stripes
 from medmeld.report.levels import FILL_OPACITY, LEVEL_COLOURS, choose_levels
 from medmeld.report.own_voxels import GROWING
 from medmeld.report.packing import Plan, layer_key
 from medmeld.report.regions import Mark, opening_voxel, svg_outlines
 
-_MARGIN_MM = 15
-_STRAY_SHARE = 0.002  # of the body's mask, on each side: a clamp on the couch
-
 
 def viewer_settings(
-    sources: Sequence[Source], fusion: Fusion | None, plan: Plan, marks: Mapping[str, Mark], *, is_deformed: bool
+    sources: Sequence[Source], fusion: Fusion | None, plan: Plan, found: Landmarks, marks: Mapping[str, Mark]
 ) -> dict[str, Any]:
     """The first two of `sources` were fused. `marks` are keyed by the names under which buttons lead to them."""
-    pair = fusion.pair if fusion else Pair(sources[0], sources[0])
-    grid, image = plan.grid, pair.anatomical.image
+    grid, image = plan.grid, sources[0].image
     views = views_of(grid, is_volume=image.is_volume)
-    landmarks = _landmarks(pair, plan, marks)
-    box = _body_box(pair.anatomical, grid, [*landmarks.values()])
+    landmarks = _landmarks(found, plan, marks)
+    box = body_box(image, grid, map(np.array, landmarks.values()))
     keys = [layer_key(index) for index in range(len(sources))]
     scans = dict(zip(keys, map(_scan, sources, plan.steps), strict=True))
     has_mip = any(scan["isTracer"] for scan in scans.values()) and len(views) == 3
     doses = [key for key, source in zip(keys[2:], sources[2:], strict=True) if source.image.modality == DOSE]
-    if is_deformed:
-        scans["before"] = scans[keys[1]] | {"name": f"{pair.other.title} before bending"}
+    if plan.is_deformed:
+        scans["before"] = scans[keys[1]] | {"name": f"{sources[1].title} before bending"}
         scans["stretch"] = {"name": "Change of volume", "step": STRETCH_STEP, "units": "%", "window": windowing.STRETCH}
     shown = [_view(view, grid, box, [*marks.values()]) for view in views]
     if fusion and not image.is_volume:
@@ -55,7 +50,7 @@ def viewer_settings(
         "isLossless": plan.is_lossless,
         "lengthUnit": "px" if image.affine is None else "mm",
         "fusedName": fusion and f"Fused by {fusion.method}",
-        "hasStripes": bool(fusion and has_stripes(pair, fusion.image, fusion.method)),
+        "hasStripes": bool(fusion and has_stripes(fusion.pair, fusion.image, fusion.method)),
         "landmarks": landmarks,
         "middle": box.mean(axis=0).tolist(),
         "regionNames": [mark.row["region"] for mark in marks.values()],
@@ -85,27 +80,12 @@ def _scan(source: Source, step: float) -> dict[str, Any]:
     return described | windowing.scan_settings(source, step) | chosen | {"style": levels.style, "levels": levels.values}
 
 
-def _landmarks(pair: Pair, plan: Plan, marks: Mapping[str, Mark]) -> dict[str, list[float]]:
-    voxels = {
-        name: (voxel + 0.5) / plan.factors - 0.5
-        for name, voxel in find_landmarks(pair)._asdict().items()
-        if voxel is not None
-    }
+def _landmarks(found: Landmarks, plan: Plan, marks: Mapping[str, Mark]) -> dict[str, list[float]]:
+    voxels = {name: (voxel + 0.5) / plan.factors - 0.5 for name, voxel in found._asdict().items() if voxel is not None}
     voxels |= {name: mark.voxel for name, mark in marks.items() if mark.voxel is not None}
     if (start := opening_voxel([*marks.values()])) is not None:
         voxels["start"] = start
     return {name: voxel.tolist() for name, voxel in voxels.items()}
-
-
-def _body_box(anatomy: Source, grid: Geometry, places: Sequence[Sequence[float]]) -> np.ndarray:
-    """The first and the last voxel of a box that holds the body, with a margin, and every place that is listed."""
-    whole, body = np.array([(0, 0, 0), np.array(grid.shape) - 1]), find_body(anatomy.image)
-    if not (anatomy.image.is_volume and body.mask.any()):
-        return whole
-    inside = grid.to_voxels(body.grid.to_world(np.argwhere(body.mask)))
-    voxels = np.vstack([np.quantile(inside, [_STRAY_SHARE, 1 - _STRAY_SHARE], axis=0), places])
-    margin = _MARGIN_MM / grid.spacing
-    return np.rint([voxels.min(axis=0) - margin, voxels.max(axis=0) + margin]).clip(*whole)
 
 
 def _view(view: View, grid: Geometry, box: np.ndarray, marks: list[Mark]) -> dict[str, Any]:

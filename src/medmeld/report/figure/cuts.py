@@ -72,8 +72,7 @@ def choose_cuts(
         raise MedmeldError(f"The field is the width to show, above 0, but got {field}.")
     grid, is_volume = pair.anatomical.grid, pair.anatomical.image.is_volume
     views = _views(grid, planes, is_volume)
-    first, last = body_box(pair.anatomical, pair.other) if is_volume else (np.zeros(3), np.array(grid.shape) - 1)
-    first, last = np.min([first, *places.values()], axis=0), np.max([last, *places.values()], axis=0)
+    first, last = body_box(pair.anatomical.image, grid, places.values())
     sizes = np.array([(field, field) if field else view.extent(last - first + 1) for view in views], float)
     if is_volume:
         sizes = np.maximum(sizes, sizes.max() / _MOST_ELONGATION)
