@@ -63,8 +63,8 @@ def draw_trade_off(tasks: Mapping[str, Mapping[str, Sequence[float]]], path: Pat
     markers = {}
     for axes, (task, points) in zip(figure.subplots(1, len(tasks), squeeze=False)[0], tasks.items(), strict=True):
         for method, (lost, score) in points.items():
-            index = methods.index(method)
-            markers[method] = axes.scatter(lost, score, 55, f"C{index % 10}", "os^D"[index // 10 % 4], zorder=2)
+            shape, colour = divmod(methods.index(method), 10)
+            markers[method] = axes.scatter(lost, score, 55, f"C{colour}", marker="os^D"[shape % 4], zorder=2)
         axes.set(xlabel="Lesions lost, in the source that loses more", ylabel="Qabf", xlim=(-0.04, 1.04))
         axes.set_title(f"{task}: top left is best", parse_math=False)
         axes.xaxis.set_major_formatter(PercentFormatter(1))

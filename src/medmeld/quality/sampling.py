@@ -77,6 +77,8 @@ def _stretches(length: int, count: int) -> list[slice]:
 
 
 def _varies(source: Source) -> np.ndarray:
-    slices = source.stack(source.image.data)
-    within = tuple(range(1, slices.ndim))
-    return np.fmax.reduce(slices, within) > np.fmin.reduce(slices, within)
+    def varies(values: np.ndarray) -> bool:
+        return np.fmax.reduce(values, None) > np.fmin.reduce(values, None)
+
+    # The middle row settles most slices, and spares reading the whole scan.
+    return np.array([varies(each[len(each) // 2]) or varies(each) for each in source.stack(source.image.data)])

@@ -52,7 +52,7 @@ def _score(pair: Pair, fused: Callable[[Part, Slab], np.ndarray], keys: Sequence
     def score(part: Part) -> tuple[bool, dict[str, tuple[float, float]]]:
         anatomical, other = pair.anatomical[part], pair.other[part]
         images = anatomical, other, fused(part, Slab(anatomical[None], other[None], [part.position]))
-        triple = Triple(*(np.rint(image * np.float32(255)) for image in images))
+        triple = Triple(*(np.rint(image * np.float32(255)).astype(np.uint8) for image in images))
         with np.errstate(all="ignore"):
             values = {key: (metric.measure(triple), metric.weight(triple)) for key, metric in metrics.items()}
         return bool(np.ptp(triple.a) and np.ptp(triple.b)), values

@@ -1,12 +1,14 @@
 """Local means, variances and covariances, at the window positions that lie wholly inside the image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from medmeld.system.compiled import fast_kernel, kernel
+
+_STRIP_ROWS = 32  # The statistics of so few rows stay in the cache, and their memory is used again.
 
 
 class Moments(NamedTuple):
@@ -37,6 +39,20 @@ def moments(images: Sequence[np.ndarray], window: np.ndarray) -> list[Moments]:
         Moments(mean, means[-1], variance, variances[-1], _covariance(image, images[-1], mean, means[-1], window))
         for image, mean, variance in zip(images[:-1], means, variances, strict=False)
     ]
+
+
+def moments_in_strips(images: Sequence[np.ndarray], window: np.ndarray) -> Iterator[list[Moments]]:
+    """`moments`, a few rows at a time, without the windows at either end in which every image is black."""
+    reach, is_shown = len(window) - 1, np.logical_or.reduce([image > 0 for image in images])
+    for top in range(0, len(is_shown) - reach, _STRIP_ROWS):
+        rows = slice(top, top + _STRIP_ROWS + reach)
+        if len(shown := np.flatnonzero(is_shown[rows].any(axis=0))):
+            columns = slice(max(0, shown[0] - reach), shown[-1] + reach + 1)
+            yield moments([image[rows, columns].copy() for image in images], window)
+
+
+def window_count(image: np.ndarray, window: np.ndarray) -> int:
+    return (image.shape[0] - len(window) + 1) * (image.shape[1] - len(window) + 1)
 
 
 def _covariance(x: np.ndarray, y: np.ndarray, mean_x: np.ndarray, mean_y: np.ndarray, window: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from medmeld.quality.measures.local import Moments, gaussian, local_mean, moments
+from medmeld.quality.measures.local import Moments, gaussian, local_mean, moments_in_strips, window_count
 from medmeld.quality.measures.triple import Triple, shared
 from medmeld.system.compiled import fast_kernel
 
@@ -11,14 +11,17 @@ _TINY = 1e-10  # A variance below this counts as none there.
 
 
 @shared
-def _scales(triple: Triple) -> list[list[Moments]]:
-    images, scales = triple.images, []
-    for size in (17, 9, 5, 3):
+def _scales(triple: Triple) -> np.ndarray:
+    """At each scale, the information that arrives and that was there: VIF's for each source, and then VIFF's."""
+    images, totals = triple.images, np.zeros((4, 3, 2))
+    for total, size in zip(totals, (17, 9, 5, 3), strict=True):
         window = gaussian(size, size / 5)
         if size < 17:
             images = tuple(local_mean(image, window, 2)[:, ::2].copy() for image in images)
-        scales.append(moments(images, window))
-    return scales
+        for a, b in moments_in_strips(images, window):
+            total += _information(a, a, _VIF_NOISE), _information(b, b, _VIF_NOISE), _information(a, b, _VIFF_NOISE)
+        total[2] += 1e-7 * window_count(images[0], window)
+    return totals
 
 
 @fast_kernel
@@ -30,9 +33,7 @@ def _gain(variance: float, fused_variance: float, covariance: float) -> float:
 def _information(first: Moments, second: Moments, noise: float) -> tuple[float, float]:
     """The information that arrives and that was there, taken at each pixel from the source of smaller gain."""
     width = first.covariance.shape[1]
-    factors = np.ones((2, width))
-    arrived, present = factors[0], factors[1]
-    arrived_log = present_log = 0.0
+    arrived, present = np.ones(width), np.ones(width)
     for i in range(len(first.covariance)):
         for j in range(width):
             fused = max(first.variance_y[i, j], 0.0)
@@ -44,24 +45,18 @@ def _information(first: Moments, second: Moments, noise: float) -> tuple[float, 
             variance = variance if variance >= _TINY else 0.0
             arrived[j] *= 1 + gain * gain * variance / (max(fused - gain * covariance, _TINY) + noise)
             present[j] *= 1 + variance / noise
-        # One logarithm serves 64 rows: no factor reaches 1e4, so their product cannot overflow.
-        if i % 64 == 63 or i == len(first.covariance) - 1:
-            for j in range(width):
-                arrived_log += np.log10(arrived[j])
-                present_log += np.log10(present[j])
-                arrived[j] = present[j] = 1
-    return arrived_log, present_log
+    # One logarithm serves all the rows of a strip: no factor reaches 1e4, so their product cannot overflow.
+    return np.log10(arrived).sum(), np.log10(present).sum()
 
 
 def vif(triple: Triple) -> float:
-    information = [[_information(local, local, _VIF_NOISE) for local in scale] for scale in _scales(triple)]
-    arrived, present = np.sum(information, axis=0).T
+    arrived, present = _scales(triple)[:, :2].sum(axis=0).T
     return (arrived / present).sum()
 
 
 def viff(triple: Triple) -> float:
-    information = [np.add(_information(a, b, _VIFF_NOISE), 1e-7 * a.covariance.size) for a, b in _scales(triple)]
-    return np.average([arrived / present for arrived, present in information], weights=(1, 0, 0.15, 1))
+    arrived, present = _scales(triple)[:, 2].T
+    return np.average(arrived / present, weights=(1, 0, 0.15, 1))
 
 
 def qcb(triple: Triple) -> float:

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from medmeld.quality.measures.local import Moments, gaussian, local_mean, moments, uniform
+from medmeld.quality.measures.local import (
+    Moments,
+    gaussian,
+    local_mean,
+    moments,
+    moments_in_strips,
+    uniform,
+    window_count,
+)
 from medmeld.quality.measures.triple import Triple, shared
 from medmeld.system.compiled import kernel
 
@@ -45,7 +53,9 @@ def _moments(triple: Triple, scale: int) -> list[Moments]:
 
 
 def ssim(triple: Triple) -> float:
-    return sum(_similarity(local, _C1, _C2).mean() for local in _moments(triple, 0)) / 2
+    strips = moments_in_strips(triple.images, _WINDOW)
+    shortfall = sum((1 - _similarity(local, _C1, _C2)).sum() for strip in strips for local in strip)
+    return 1 - shortfall / (2 * window_count(triple.f, _WINDOW))
 
 
 def ssim_cddfuse(triple: Triple) -> float:
