@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -31,8 +32,8 @@ def test_shear_filters_match_the_toolbox(toolbox, size, directions):
 @pytest.mark.parametrize(
     ("variant", "transform"),
     [
-        ("sum", Nsst(PYR, SCALES, "wrap")),
-        ("sum_zero", Nsst(PYR, SCALES, "constant")),
+        ("sum", Nsst(PYR, SCALES, cv2.BORDER_WRAP)),
+        ("sum_zero", Nsst(PYR, SCALES, cv2.BORDER_CONSTANT)),
         ("tight", TightNsst(PYR, SCALES)),
     ],
 )

@@ -1,5 +1,6 @@
 """What holds for every transform."""
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -15,7 +16,7 @@ from medmeld.multiscale.pyramid import Haar, LaplacianPyramid, gaussian_pyramid,
 SCALES = (Scale(4, 8), Scale(8, 16), Scale(8, 16))
 TRANSFORMS = {
     "nsst": Nsst(PYR, SCALES),
-    "periodic nsst": Nsst(MAXFLAT, SCALES, "wrap"),
+    "periodic nsst": Nsst(MAXFLAT, SCALES, cv2.BORDER_WRAP),
     "tight nsst": TightNsst(MAXFLAT, SCALES),
     "nsct": Nsct(),
     "pyramid": LaplacianPyramid(),

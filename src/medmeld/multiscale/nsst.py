@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,7 +15,6 @@ import numpy as np
 from medmeld.multiscale.atrous import AtrousPyramid
 from medmeld.multiscale.decomposition import add_up
 
-Border = Literal["symmetric", "wrap", "constant"]
 _FAST_MULTIPLE = 8  # At a side that is no multiple of this, such as 540, the FFT takes up to twice as long.
 
 
@@ -33,13 +32,13 @@ class Nsst:
     Attributes:
         pyramid: Splits the scales.
         scales: From coarse to fine.
-        border: How the shear filters see past the edge, as `numpy.pad` names it. The toolbox has "wrap" and
-            "constant"; the first draws a ghost of the opposite edge on a cropped scan, and the second a line.
+        border: How the shear filters see past the edge, in OpenCV's terms. The toolbox wraps round or pads
+            with zeros; the first draws a ghost of the opposite edge on a cropped scan, and the second a line.
     """
 
     pyramid: AtrousPyramid
     scales: tuple[Scale, ...]
-    border: Border = "symmetric"
+    border: int = cv2.BORDER_REFLECT
 
     def forward(self, image: np.ndarray) -> Iterator[np.ndarray]:
         low, *details = self.pyramid.split(image, len(self.scales))
@@ -70,7 +69,7 @@ class TightNsst:
         low, *details = self.pyramid.split(image, len(self.scales))
         yield low
         for scale, detail in zip(self.scales, details, strict=True):
-            padded = _pad(detail, _fast_shape(image.shape), 0, "symmetric")
+            padded = _pad(detail, _fast_shape(image.shape), 0, cv2.BORDER_REFLECT)
             yield from _directional_bands(padded, scale, np.s_[:, :], tight=True)
 
     def inverse(self, bands: Iterable[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
@@ -90,8 +89,9 @@ def _directional_bands(
     padded: np.ndarray, scale: Scale, inside: tuple[slice, ...], *, tight: bool
 ) -> Iterator[np.ndarray]:
     spectrum = _dft(_as_complex(padded), cv2.DFT_SCALE)
+    product = np.empty_like(spectrum)
     for response in _paired_responses(scale, padded.shape, padded.dtype, tight=tight):
-        pair = _dft(spectrum * response, cv2.DFT_INVERSE)[inside]
+        pair = _dft(np.multiply(spectrum, response, out=product), cv2.DFT_INVERSE)[inside]
         yield pair.real.copy()
         yield pair.imag.copy()
 
@@ -127,9 +127,9 @@ def _fast_shape(shape: Iterable[int], multiple: int = 1) -> tuple[int, ...]:
     return tuple(multiple * cv2.getOptimalDFTSize(-(-side // multiple)) for side in shape)
 
 
-def _pad(band: np.ndarray, shape: tuple[int, ...], before: int, border: Border) -> np.ndarray:
-    sides = zip(band.shape, shape, strict=True)
-    return np.pad(band, [(before, padded - side - before) for side, padded in sides], border)
+def _pad(band: np.ndarray, shape: tuple[int, ...], before: int, border: int) -> np.ndarray:
+    below, right = (padded - side - before for side, padded in zip(band.shape, shape, strict=True))
+    return cv2.copyMakeBorder(band, before, below, before, right, border)
 
 
 @cache

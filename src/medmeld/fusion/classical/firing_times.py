@@ -40,9 +40,7 @@ def ganasala_kumar_times(band: np.ndarray, stimulus: np.ndarray, gain: float) ->
     """
     padded = pad(band)
     stimuli = (padded if stimulus is band else pad(stimulus)).ravel()
-    natural = np.empty(padded.shape, np.uint8)
-    _fire_naturally(natural.ravel(), stimuli, np.float32(gain))
-    natural[0] = natural[-1] = natural[:, 0] = natural[:, -1] = 0  # The padding must never count as silent.
+    natural = _natural_times(stimuli, np.float32(gain), padded.shape[1])
     early, step = _early_neurons(natural.ravel()), _SPREADING_STEP
     if early.size < _CROWDED_SHARE * natural.size:
         times = natural.copy()
@@ -67,8 +65,9 @@ def _step_whole_network(times: np.ndarray, stimulus: np.ndarray, band: np.ndarra
 
 
 @kernel
-def _fire_naturally(times: np.ndarray, stimuli: np.ndarray, gain: np.float32) -> None:
-    """Fill in when each neuron would fire with no links, by bisecting the steps."""
+def _natural_times(stimuli: np.ndarray, gain: np.float32, width: int) -> np.ndarray:
+    """When each neuron would fire with no links, found by bisecting the steps. The padding never counts as silent."""
+    times = np.empty(stimuli.size, np.uint8)
     for i in range(times.size):
         stimulus, threshold, time = abs(stimuli[i]) * gain, np.float32(1), np.float32(1)
         for steps in (32, 16, 8, 4, 2, 1):
@@ -76,6 +75,8 @@ def _fire_naturally(times: np.ndarray, stimuli: np.ndarray, gain: np.float32) ->
             threshold = later if stimulus < later else threshold
             time += np.float32(steps if stimulus < later else 0)
         times[i] = np.int32(min(time, np.float32(SILENT)))
+    times[:width] = times[-width:] = times[::width] = times[width - 1 :: width] = 0
+    return times.reshape(-1, width)
 
 
 @kernel

@@ -11,7 +11,7 @@ from medmeld.core.choices import Settings
 from medmeld.display.colour_models import ColourModel
 from medmeld.display.pair import Pair, Source
 from medmeld.fusion.classical.rules import BandPair, Rule
-from medmeld.fusion.method import Fuser, slice_by_slice
+from medmeld.fusion.method import Fuser, Slab
 from medmeld.multiscale.decomposition import Decomposition
 
 _SAMPLED_QUANTILES = (0.1, 0.37, 0.63, 0.9)  # These are spread through a scan's contrast, short of its ends.
@@ -47,13 +47,14 @@ class Scheme:
         # A lone slice is fitted as it is fused, which saves transforming it twice.
         constants = self._fit(curve(anatomy), intensity) if len(pair) > 1 else None
 
-        def fuse_slice(anatomical: np.ndarray, other: np.ndarray) -> np.ndarray:
-            fused = self._fuse_greys(curve(anatomical), self._intensity(other, pair), constants)
+        def fuser(slab: Slab) -> np.ndarray:
+            slices = zip(curve(slab.anatomical), self._intensity(slab.other, pair), strict=True)
+            fused = np.stack([self._fuse_greys(a, np.ascontiguousarray(b), constants) for a, b in slices])
             if pair.other.is_colour:
-                return self.colour_model.substitute(other, fused, guard=settings.colour_guard)
+                return self.colour_model.substitute(slab.other, fused, guard=settings.colour_guard)
             return fused
 
-        return slice_by_slice(fuse_slice)
+        return fuser
 
     def _fuse_greys(self, a: np.ndarray, b: np.ndarray, constants: Sequence[Any] | None = None) -> np.ndarray:
         """Fuse two float32 slices, with each band's constants if those were fitted beforehand."""
