@@ -44,7 +44,7 @@ def test_the_adversary_adds_the_mris_detail_to_what_the_content_losses_give(shar
 @ADVERSARIAL
 @pytest.mark.parametrize("second", ["ct", "pet"])
 def test_no_lines_are_tied_to_the_networks_grid(shared, method, second):
-    """They would stay where they are when the scans move. Weights that drew them scored 150 to 190 here."""
+    """Lines would stay where they are when the scans move, which must change next to no pixel by a third of white."""
     folder = shared / f"data/atlas/train/{second}-mri"
     name = sorted(path.name for path in (folder / "mri").iterdir())[60]
     scans = [medmeld.load(folder / kind / name).data for kind in ("mri", second)]
@@ -52,7 +52,7 @@ def test_no_lines_are_tied_to_the_networks_grid(shared, method, second):
         np.roll(medmeld.fuse(*(np.roll(scan, shift, (0, 1)) for scan in scans), method), -shift, (0, 1))
         for shift in (0, 16)
     )
-    assert np.percentile(np.abs(still.astype(int) - moved)[32:-32, 32:-32], 99.9) < 100
+    assert np.percentile(np.abs(still.astype(int) - moved)[32:-32, 32:-32], 99.9) < 255 / 3
 
 
 @pytest.mark.parametrize("most_voxels", [2**25, 2**15])

@@ -41,6 +41,7 @@ SAVERS = {
     "{}.TIFF": lambda path, fused: tifffile.imwrite(path, fused.astype(np.float32)),
     "{}.png.tif": lambda path, fused: tifffile.imwrite(path, 255 * fused),
 }
+DEEPER_THAN_8_BITS = ("deep/{}.tif", "{}.TIFF", "{}.png.tif")
 
 
 def run_elsewhere(planted, results, method, pattern="{}.png"):
@@ -58,19 +59,25 @@ def planted(aligned, tmp_path_factory):
     return folder
 
 
-def assert_alike(found, expected):
+def errors_of(found, expected):
+    found, expected = (audit.lesions + audit.paired for audit in (found, expected))
     assert [lesion[:4] for lesion in found] == [lesion[:4] for lesion in expected]
-    errors = np.abs([ours.transfer - theirs.transfer for ours, theirs in zip(found, expected, strict=True)])
-    assert np.median(errors) < 0.01
-    assert errors.max() < 0.1
+    return np.abs([ours.transfer - theirs.transfer for ours, theirs in zip(found, expected, strict=True)])
 
 
 @pytest.mark.parametrize(("method", "pattern"), [*((of_luminance, each) for each in SAVERS), (of_colour, "{}.png")])
 @pytest.mark.filterwarnings("error")
 def test_results_however_saved_audit_as_the_method_does_here(aligned, planted, tmp_path, method, pattern):
     run_elsewhere(planted, tmp_path, method, pattern)
-    found, expected = (medmeld.audit(*aligned, each, rounds=ROUNDS) for each in (tmp_path, method))
-    assert_alike(found.lesions + found.paired, expected.lesions + expected.paired)
+
+    def as_exported(a, b):
+        fused = method(eight_bit(a) / 255, eight_bit(b) / 255)
+        return fused if pattern in DEEPER_THAN_8_BITS else eight_bit(fused) / 255
+
+    found, expected, rounded = (medmeld.audit(*aligned, m, rounds=ROUNDS) for m in (tmp_path, method, as_exported))
+    assert np.median(errors_of(found, expected)) < 0.01
+    # Rounding to 8 bits can decide the faintest lesions, but nothing else may move any.
+    assert errors_of(found, rounded).max() < 0.01
     assert found.added_structure == pytest.approx(expected.added_structure, abs=0.005)
 
 

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from functools import cache
 
 import nibabel
 import numpy as np
@@ -16,11 +17,16 @@ from tests.io.scanners import image
 LEVELS = {"t2": (1.0, 0.5, 0.37), "flair": (0.12, 0.62, 0.48), "pd": (0.8, 0.8, 0.7)}
 
 
+@cache
+def tissues_of(t1):
+    return [found.data for found in medmeld.segment_tissues(t1, weighting="t1")]
+
+
 def reweighted(t1, weighting):
     """A T1's head, with the tissues that `segment` finds in it given another contrast."""
     if weighting == "t1":
         return t1
-    labels, *shares = (found.data for found in medmeld.segment_tissues(t1, weighting="t1"))
+    labels, *shares = tissues_of(t1)
     around = 0.6 * (labels == 0) * t1.data / np.median(t1.data[labels == 3])
     values = ndimage.gaussian_filter(np.tensordot(LEVELS[weighting], shares, 1) + around, 0.4)
     return replace(t1, data=np.abs(values + np.random.default_rng(0).normal(0, 0.015, values.shape)))
@@ -41,7 +47,7 @@ def real(shared):
 @pytest.mark.parametrize("head", ["generated", "real"])
 def test_a_head_is_labelled_rightly_with_no_option(head, weighting, request):
     t1 = request.getfixturevalue(head)
-    scan, truth = reweighted(t1, weighting), medmeld.segment(t1, weighting="t1").data
+    scan, truth = reweighted(t1, weighting), tissues_of(t1)[0]
     labels = medmeld.segment(scan).data
     assert (labels == medmeld.segment(scan, weighting=weighting).data).all()
     assert np.bincount(labels[truth == 3]).argmax() == 3
@@ -68,8 +74,7 @@ def test_a_head_that_cannot_be_told_is_an_error_unless_the_user_says(shared, com
     assert "pd.nii.gz" in outcome.err
     assert "--weighting" in outcome.err
     scan = medmeld.load(path)
-    with pytest.raises(medmeld.MedmeldError, match="--weighting"):
-        medmeld.fuse(scan, scan, "ta-cgan")
+    assert "without tissue labels" in medmeld.fuse(scan, scan, "ta-cgan").notes[0]
     assert medmeld.segment(scan, weighting="t2").data.any()
 
 

@@ -6,8 +6,12 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from safetensors.torch import load_file  # noqa: E402
+
 import medmeld  # noqa: E402
 from medmeld.phantom import make_phantom  # noqa: E402
+from medmeld.training.export import read_start  # noqa: E402
+from medmeld.training.meld import Meld  # noqa: E402
 from medmeld.training.meld_losses import (  # noqa: E402
     Weights,
     added_structure,
@@ -17,6 +21,7 @@ from medmeld.training.meld_losses import (  # noqa: E402
     in_plane_steps,
     outline_loss,
 )
+from medmeld.training.meld_network import MeldNetwork  # noqa: E402
 from medmeld.training.train import train  # noqa: E402
 
 
@@ -59,22 +64,57 @@ def test_noise_is_grain_and_an_edge_is_not():
     assert grain(sources, batch_of(edge + noise)).item() == pytest.approx(10 / 255, rel=0.15)
 
 
-def test_a_run_stopped_early_resumes_to_the_same_weights_and_fuses(slices, tmp_path):
+@pytest.fixture(scope="module", autouse=True)
+def brief_validation():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("medmeld.training.meld._VALIDATION_BATCHES", 2)
+        yield
+
+
+class Scrambled(Meld):
+    """No tensor starts at zero, so an export that lost one could not pass."""
+
+    def __init__(self, setup):
+        super().__init__(setup)
+        for parameter in self.network.parameters():
+            torch.nn.init.normal_(parameter, std=0.1)
+
+
+TINY = {"method": Scrambled, "steps": 6, "batch": 2, "width": 4}
+
+
+@pytest.fixture(scope="module")
+def pairs(slices, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pairs")
     for kind, stack in zip(("mri", "ct"), slices, strict=True):
-        medmeld.save(stack.T, tmp_path / "pairs/volume" / f"{kind}.nii")
-    for kind, stack in zip(("mri", "ct"), slices, strict=True):
+        medmeld.save(stack.T, folder / "volume" / f"{kind}.nii")
         for number, picture in enumerate(stack):
-            medmeld.save(picture, tmp_path / "pairs" / kind / f"case{number}_1.png")
-    tiny = {"steps": 6, "batch": 2, "width": 4}
-    whole = train(tmp_path / "pairs", tmp_path / "whole", **tiny)
-    assert train(tmp_path / "pairs", tmp_path / "parts", minutes=1e-9, **tiny).step == 1
-    resumed = train(tmp_path / "pairs", tmp_path / "parts", resume=True, **tiny)
+            medmeld.save(picture, folder / kind / f"case{number}_1.png")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def whole(pairs, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("medmeld.training.loop.check_export", lambda *_: None)
+        return train(pairs, tmp_path_factory.mktemp("whole"), **TINY)
+
+
+def tensors_of(run):
+    return load_file(run.weights.with_name("checkpoint.safetensors"))
+
+
+@pytest.mark.usefixtures("without_export")
+def test_a_run_stopped_early_resumes_to_the_same_weights_and_fuses(slices, pairs, whole, tmp_path):
+    assert train(pairs, tmp_path, minutes=1e-9, **TINY).step == 1
+    resumed = train(pairs, tmp_path, resume=True, **TINY)
     assert "across_slices" in whole.history[0]
-    assert resumed.weights.read_bytes() == whole.weights.read_bytes()
+    torch.testing.assert_close(tensors_of(resumed), tensors_of(whole), atol=0, rtol=0)
     a, b = slices[0][0], slices[1][0]
     assert (medmeld.fuse(a, b, weights=whole.weights) != medmeld.fuse(a, b)).any()
 
 
+@pytest.mark.usefixtures("without_export")
 def test_a_run_that_the_first_release_began_goes_on(tmp_path):
     fixtures = Path(__file__).parents[1] / "fixtures/v1/meld"
     shutil.copy(fixtures / "checkpoint.safetensors", tmp_path)
@@ -84,6 +124,7 @@ def test_a_run_that_the_first_release_began_goes_on(tmp_path):
     assert "outlines" in trained.history[-1]
 
 
+@pytest.mark.usefixtures("without_export")
 def test_a_run_of_format_version_2_fuses_as_it_did_and_goes_on(tmp_path):
     pairs, stored = (Path(__file__).parents[1] / "fixtures" / folder for folder in ("v1/meld/pairs", "v2/meld"))
     mri, ct = (medmeld.load(pairs / kind / "case0_1.png").data for kind in ("mri", "ct"))
@@ -93,16 +134,7 @@ def test_a_run_of_format_version_2_fuses_as_it_did_and_goes_on(tmp_path):
     assert [row["step"] for row in train(pairs, tmp_path, resume=True).history] == [1, 2, 3]
 
 
-def test_an_export_keeps_every_tensor_under_its_name(tmp_path):
-    from medmeld.training.export import export_network, read_start
-    from medmeld.training.meld_network import MULTIPLE, MeldNetwork
-    from medmeld.training.recipe import Export
-
-    torch.manual_seed(0)
-    network = MeldNetwork(2).requires_grad_(False)
-    for parameter in network.parameters():
-        parameter.normal_(std=0.1)
-    export_network(Export(network, torch.rand(1, 5, 32, 32), MULTIPLE), "meld", tmp_path / "weights.onnx")
-    stored = read_start(tmp_path / "weights.onnx", "meld").tensors
-    for name, tensor in network.state_dict().items():
-        torch.testing.assert_close(stored[name].float(), tensor, atol=1e-3, rtol=0)
+def test_an_export_keeps_every_tensor_under_its_name(whole):
+    stored, trained = read_start(whole.weights, "meld").tensors, tensors_of(whole)
+    for name in MeldNetwork(4).state_dict():
+        torch.testing.assert_close(stored[name].float(), trained[f"network/{name}"], atol=1e-3, rtol=0)

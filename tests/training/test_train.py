@@ -15,7 +15,10 @@ from medmeld.system.progress import listening
 from medmeld.training.train import train
 
 torch = pytest.importorskip("torch")
-GAN = "ta-cgan-tuned"  # whose content loss must fall; in the paper's setting, the adversary may raise it
+
+from medmeld.training.ta_cgan import TaCgan  # noqa: E402
+
+GAN = "ta-cgan-tuned"  # Its adversary has next to no say, so its content loss must fall.
 TINY = {"steps": 60, "batch": 4, "width": 2}
 
 
@@ -52,6 +55,38 @@ def test_the_loss_falls_and_the_run_leaves_its_files(undisturbed):
     assert b".py" not in undisturbed.weights.read_bytes()
 
 
+@pytest.mark.parametrize(
+    ("held", "shares"),
+    [
+        ("discriminator", {"spectral": 1, "structural": 1, "adversarial": 0.5}),
+        ("generator", {"discriminator": 1}),
+    ],
+    ids=["generator", "discriminator"],
+)
+@pytest.mark.usefixtures("without_export")
+def test_in_the_papers_recipe_each_networks_loss_falls_while_the_other_is_held(folder, tmp_path, held, shares):
+    """When both learn, each raises the other's loss, so neither need fall."""
+
+    class OneSided(TaCgan):
+        def __init__(self, setup):
+            super().__init__(setup)
+            self.parts[f"{held}_adam"].step = lambda: None
+
+    history = train(folder, tmp_path, OneSided, weighting="t1", **TINY).history
+    first, last = (sum(share * history[at][name] for name, share in shares.items()) for at in (0, -1))
+    assert last < 0.95 * first
+
+
+@pytest.mark.usefixtures("without_export")
+def test_the_papers_content_loss_falls_on_held_out_slices_without_the_adversary(folder, tmp_path):
+    class ContentAlone(TaCgan):
+        adversarial_weight = 0
+
+    history = train(folder, tmp_path, ContentAlone, weighting="t1", **TINY).history
+    assert history[-1]["validation_content"] < 0.95 * history[0]["validation_content"]
+
+
+@pytest.mark.usefixtures("without_trial_export")
 def test_an_interrupted_run_resumes_to_the_same_weights_and_fuses(command, folder, undisturbed, tmp_path):
     def interrupt(label, done, total):
         if label == "Training" and done == 31:
@@ -77,6 +112,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_fuses(command, folde
     assert (fused != medmeld.fuse(mri, pet, GAN)).mean() > 0.5
 
 
+@pytest.mark.usefixtures("without_trial_export")
 def test_a_run_that_is_out_of_time_stops_and_exports(folder, tmp_path):
     trained = train(folder, tmp_path, "siamese-cnn", batch=4, width=2, minutes=1e-9)
     assert trained.step == 1 < trained.steps
@@ -99,6 +135,7 @@ def test_a_run_can_start_from_the_shipped_weights(method):
     np.testing.assert_allclose(module.eval()(example).detach(), expected, atol=1e-3)
 
 
+@pytest.mark.usefixtures("without_export")
 def test_fine_tuning_begins_where_the_earlier_run_ended(command, folder, undisturbed, tmp_path):
     call = ["train", folder, "-o", tmp_path, "--method", GAN, "--steps", 1, "--start", undisturbed.weights]
     assert "at width 3" in command(*call, "--width", 3).err
@@ -108,6 +145,7 @@ def test_fine_tuning_begins_where_the_earlier_run_ended(command, folder, undistu
     assert abs(tuned.history[0]["validation_content"] - last) < (first - last) / 2
 
 
+@pytest.mark.usefixtures("without_trial_export")
 def test_the_first_releases_ta_cgan_fuses_as_it_did_and_goes_on_training(tmp_path):
     fixtures = Path(__file__).parents[1] / "fixtures/v1"
     mri, ct = (medmeld.load(fixtures / f"meld/pairs/{kind}/case0_1.png").data for kind in ("mri", "ct"))
