@@ -56,8 +56,8 @@ class Lengths(NamedTuple):
 
 
 LOG_ODDS = Clues(agreement=-11.8, detail=-13.9, symmetry=3.89, turn=8.87, distance=0.475, constant=6.32)
-AT_A_PLACE = Lengths(scatter=1.67, slide=2.08, bend=2.17, tracer_cell=0.741, sag=0.897)
-OVER_THE_BODY = Lengths(scatter=1.5, slide=1.82, bend=1.43, tracer_cell=0.432, sag=0.738)
+AT_A_PLACE = Lengths(scatter=1.67, slide=2.11, bend=2.21, tracer_cell=0.752, sag=0.904)
+OVER_THE_BODY = Lengths(scatter=1.49, slide=3.85, bend=0.697, tracer_cell=0.434, sag=0.729)
 
 
 def mismatch_chance(clues: Clues) -> float:
