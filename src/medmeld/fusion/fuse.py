@@ -21,7 +21,6 @@ from medmeld.system.threads import thread_map
 # A GPU needs many slices at once to be busy; a core does best with what fits in its cache.
 _PIXELS_PER_SLAB = {"cpu": 2**16, "cuda": 2**22}
 _TINT_BLUR_MM = 1.5  # This keeps noise out of the tint.
-_LARGE_BLOCK = 31 * 2**20  # No slab needs more bytes, and glibc adapts only to blocks under 32 MiB.
 
 
 def fuse(
@@ -102,8 +101,6 @@ def prepare(pair: Pair, choice: MethodChoice, settings: Settings) -> Fuser:
         raise MedmeldError(f"No device is called {settings.device!r}. Use cpu or cuda.")
     if not method.is_network and (settings.weights or settings.device != "cpu"):
         raise MedmeldError(f"{method.name} is not a network, so it takes no weights and runs only on the CPU.")
-    # Until it has freed a large block, glibc gives each slab's memory back to the system and faults it in again.
-    np.empty(_LARGE_BLOCK, np.uint8)
     fuser = method.prepare(pair, settings)
     if method.gives_two_tones(pair):
         fuser = _with_two_tones(fuser, pair)
