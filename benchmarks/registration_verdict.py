@@ -1,7 +1,7 @@
 """Fit the verdict's weights, and score them on patients that were left out of the fit.
 
-`python -m benchmarks.registration_verdict CACHE.jsonl` registers each trial once, which takes about a quarter of an
-hour, and keeps its measurements in that file. Copy the printed weights to registration/verdict.py.
+`python -m benchmarks.registration_verdict CACHE.jsonl` registers each trial once, which takes about twelve
+minutes, and keeps its measurements in that file. Copy the printed weights to registration/verdict.py.
 """
 
 import json
@@ -19,7 +19,6 @@ from medmeld.registration.candidates import candidates
 from medmeld.registration.pair import ScanPair
 
 COVERAGE = 0.95
-MISMATCH_MM = 20  # a fit that is further off, as a mean, has found other anatomy
 SPOTS, SPOT_RADIUS_MM = 10, 12  # places at which errors are taken, besides the tumour
 TUMOUR_WEIGHT = 4  # in spots
 ROUNDING_MM = 0.2  # smaller errors count alike
@@ -35,7 +34,9 @@ def measure(trial, random):
         lengths = evidence.lengths(pair, candidate, places)
         is_known = trial.truth not in (None, UNMEASURED)
         errors = places.distances_mm(candidate.transform, trial.truth if is_known else candidate.transform)
-        search["is_mismatch"] = trial.truth is None or bool(errors[places.in_body].mean() > MISMATCH_MM)
+        search["is_mismatch"] = trial.truth is None or bool(
+            errors[places.in_body].mean() > verdict.MOST_DEFORMED_ERROR_MM
+        )
         parts = [places.in_body, *spots(trial, places, random)]
         search["lengths"] = [evidence.means(lengths, part) for part in parts]
         search["errors"] = [float(errors[part].mean()) for part in parts] if is_known else None
@@ -101,10 +102,15 @@ def fit_error(rows, parts):
 
 
 def fit(rows):
+    """The mean over the body gets one factor only. Weights of its own score no better, and differ from fold to fold."""
+    weights, lasts = fit_error(rows, slice(1, None)), (row["searches"][-1] for row in rows)
+    right = [last for last in lasts if last["errors"] and not last["is_mismatch"]]
     return {
         "LOG_ODDS": verdict.Clues(*fit_log_odds(rows)),
-        "AT_A_PLACE": verdict.Lengths(*fit_error(rows, slice(1, None))),
-        "OVER_THE_BODY": verdict.Lengths(*fit_error(rows, slice(1))),
+        "WEIGHTS": verdict.Lengths(*weights),
+        "MEAN_SHARE": np.quantile(
+            [last["errors"][0] / np.dot(last["lengths"][0], weights) for last in right], COVERAGE
+        ),
     }
 
 
@@ -114,10 +120,8 @@ def outcome(row, weights):
         chance = 1 if search["is_outdone"] else expit(np.dot(search["clues"], weights["LOG_ODDS"]))
         if chance <= verdict.DOUBTFUL_MISMATCH:
             break
-    stated = [
-        np.dot(search["lengths"][0], weights["OVER_THE_BODY"]),
-        *search["lengths"][1:] @ np.array(weights["AT_A_PLACE"]),
-    ]
+    stated = np.dot(search["lengths"], weights["WEIGHTS"])
+    stated[0] *= weights["MEAN_SHARE"]
     most_mm = verdict.MOST_DEFORMED_ERROR_MM if verdict.Lengths(*search["lengths"][0]).bend else verdict.MOST_ERROR_MM
     if chance > verdict.MOST_MISMATCH or stated[0] > most_mm:
         return {"Refused": 1}
@@ -136,7 +140,7 @@ def outcome(row, weights):
 def main(cache):
     rows = gather(cache)
     for name, weights in fit(rows).items():
-        print(name, "=", type(weights)(*(float(f"{weight:.3g}") for weight in np.round(weights, 3))))
+        print(name, "=", *getattr(weights, "_fields", ()), np.round(weights, 3))
     without = [fit([row for row in rows if row["fold"] != fold]) for fold in range(FOLDS)]
     columns = ("Written", "Refused", "Doubtful", "Wrong", "Mean within", "Places within")
     print(f"\n| Trials | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")

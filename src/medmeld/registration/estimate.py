@@ -120,7 +120,7 @@ def estimate_within(pair: ScanPair, part: Image, fitted: Image) -> Estimate:
         raise refusals.outside()
     finding = near.find("nearby")
     pose, places = Affine(finding.pose), whole.places
-    local_mm = verdict.error_mm(evidence.lengths(near, Candidate(finding, pose), places), verdict.AT_A_PLACE)
+    local_mm = verdict.error_mm(evidence.lengths(near, Candidate(finding, pose), places))
     if whole.is_found:
         local_mm = np.where(values_at(fitted, places.points) > 0, local_mm, whole.errors_of(pose).local_mm)
     errors = Errors(places, local_mm, math.nan).image

@@ -78,8 +78,8 @@ class Judged:
     def errors(self) -> Errors:
         places = self.places
         lengths = evidence.lengths(self.pair, self.candidate, places)
-        mean_mm = verdict.error_mm(evidence.means(lengths, places.in_body), verdict.OVER_THE_BODY)
-        return Errors(places, verdict.error_mm(lengths, verdict.AT_A_PLACE), float(mean_mm))
+        mean_mm = verdict.MEAN_SHARE * verdict.error_mm(evidence.means(lengths, places.in_body))
+        return Errors(places, verdict.error_mm(lengths), float(mean_mm))
 
     def errors_of(self, other: Transform, most_own_mm: float = math.inf) -> Errors:
         """Those of another transform: its distance from this one, and this one's own error, which is independent."""

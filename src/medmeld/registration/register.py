@@ -56,7 +56,7 @@ def register(
 
     Raises:
         RegistrationError: The scans do not show the same anatomy, or one is the other's mirror image. Left to itself,
-            `"auto"` also refuses a pose that may be over 10 mm off, or a deformation over 15.
+            `"auto"` also refuses a pose that may be over 10 mm off, or a deformation over 20.
 
     Warns:
         UserWarning: The result is `doubtful`.

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 MOST_ERROR_MM = 10.0  # The mode auto refuses a result that may be further off.
-MOST_DEFORMED_ERROR_MM = 15.0  # A deformation has no better fit to fall back on, and its map says where it holds.
+# A deformation has no better fit to fall back on, so it is refused only where it may have reached other anatomy.
+MOST_DEFORMED_ERROR_MM = 20.0
 DOUBTFUL_ERROR_MM = 5.0  # This is about a PET's resolution.
 CHANCE_AGREEMENT = 0.3  # The edges of unrelated scans agree this well in their best pose.
 CLEAR_STANDING = 2.5  # A pose that stands out this far is worth a doubtful result, however loosely it fits.
@@ -56,8 +57,8 @@ class Lengths(NamedTuple):
 
 
 LOG_ODDS = Clues(agreement=-11.8, detail=-13.9, symmetry=3.89, turn=8.87, distance=0.475, constant=6.32)
-AT_A_PLACE = Lengths(scatter=1.67, slide=2.11, bend=2.21, tracer_cell=0.752, sag=0.904)
-OVER_THE_BODY = Lengths(scatter=1.49, slide=3.85, bend=0.697, tracer_cell=0.434, sag=0.729)
+WEIGHTS = Lengths(scatter=1.67, slide=2.11, bend=2.21, tracer_cell=0.752, sag=0.904)
+MEAN_SHARE = 0.829  # A mean over the body varies less than the error at one place, so its bound is lower.
 
 
 def mismatch_chance(clues: Clues) -> float:
@@ -65,6 +66,6 @@ def mismatch_chance(clues: Clues) -> float:
     return (1 + math.tanh(np.dot(LOG_ODDS, clues) / 2)) / 2
 
 
-def error_mm(lengths: Lengths, weights: Lengths) -> np.ndarray:
-    """The error that 19 in 20 stay within, given that the anatomy is the right one."""
-    return np.asarray(sum(weight * length for weight, length in zip(weights, lengths, strict=True)))
+def error_mm(lengths: Lengths) -> np.ndarray:
+    """The error that 19 places in 20 stay within, given that the anatomy is the right one."""
+    return np.asarray(sum(weight * length for weight, length in zip(WEIGHTS, lengths, strict=True)))
