@@ -3,13 +3,13 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Unpack, cast
+from typing import cast
 
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image, require_same_patient
-from medmeld.display.pair import DisplayOptions, Pair, Source, make_pair
+from medmeld.display.pair import Pair, Source, make_pair
 from medmeld.display.two_tones import has_only_two_tones
 from medmeld.display.window_choice import choose_window
 from medmeld.display.windows import Window, WindowChoice
@@ -33,7 +33,10 @@ def evaluate(
     fused_window: WindowChoice = None,
     exact: bool = False,
     allow_different_patients: bool = False,
-    **display: Unpack[DisplayOptions],
+    anatomical_window: WindowChoice = None,
+    other_window: WindowChoice = None,
+    colour_map: str | None = None,
+    grey: bool = False,
 ) -> Scores:
     """Score a fused image. Read the scores beside `audit`: copying one source does well on most of them.
 
@@ -51,7 +54,10 @@ def evaluate(
             the same as in `anatomical`.
         exact: Score every slice whole, however large the scans.
         allow_different_patients: Go on although the patient IDs differ.
-        display: `anatomical_window`, `other_window`, `colour_map` and `grey`, as given to `fuse`.
+        anatomical_window: As given to `fuse`.
+        other_window: As given to `fuse`.
+        colour_map: As given to `fuse`.
+        grey: As given to `fuse`.
 
     Returns:
         A dict with a number for each key; the colour metrics only if `other` is in colour. A metric that is
@@ -63,7 +69,14 @@ def evaluate(
         >>> evaluate(ramp, ramp.T, ramp, metrics=["entropy", "mutual_information"])
         {'entropy': 8.0, 'mutual_information': 8.0}
     """
-    pair, is_map_named = make_pair(anatomical, other, **display), bool(display.get("colour_map"))
+    pair = make_pair(
+        anatomical,
+        other,
+        anatomical_window=anatomical_window,
+        other_window=other_window,
+        colour_map=colour_map,
+        grey=grey,
+    )
     first, is_array = pair.anatomical.image, is_bare(fused)
     fused = Image(cast(np.ndarray, fused), first.affine) if is_array and first.is_volume else as_image(fused)
     if not allow_different_patients:
@@ -71,7 +84,7 @@ def evaluate(
         require_same_patient(first, fused)
     if is_array and fused_window is None and pair.anatomical.is_bare:
         fused_window = _scale_kept_by_fuse(fused, pair.anatomical)
-    return evaluate_pair(pair, fused, metrics=metrics, exact=exact, window=fused_window, is_map_named=is_map_named)
+    return evaluate_pair(pair, fused, metrics=metrics, exact=exact, window=fused_window, is_map_named=bool(colour_map))
 
 
 def evaluate_pair(

@@ -14,7 +14,7 @@ import numpy as np
 
 from medmeld.core.choices import RegistrationMode
 from medmeld.core.errors import MedmeldError
-from medmeld.core.image import FUNCTIONAL_MODALITIES, Image, require_same_patient
+from medmeld.core.image import FUNCTIONAL_MODALITIES, Image, modality_called, require_same_patient
 from medmeld.layers.loading import load
 
 if TYPE_CHECKING:
@@ -27,16 +27,9 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif")
 _VOLUME_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd", ".mgz", ".mgh", ".zip")
 _SUFFIXES = (*PICTURE_SUFFIXES, *_VOLUME_SUFFIXES)
 _REGION_SUFFIXES = (".seg.nrrd", *_VOLUME_SUFFIXES, ".dcm")
-# These are the names that a scan may have, with its modality. Of two scans, the one listed first is the anatomical.
-_KINDS = {
-    "anatomical": "",
-    "a": "",
-    **dict.fromkeys(("mri", "mr", "t1", "t2", "flair", "pd"), "MR"),
-    "ct": "CT",
-    **dict.fromkeys(("pet", "pt"), "PT"),
-    **dict.fromkeys(("spect", "nm"), "NM"),
-    **dict.fromkeys(("functional", "other", "b"), ""),
-}
+_WEIGHTINGS = ("t1", "t2", "flair", "pd")
+# A scan may have these names. Of two scans, the one listed first is the anatomical.
+_KINDS = ("anatomical", "a", "mri", "mr", *_WEIGHTINGS, "ct", "pet", "pt", "spect", "nm", "functional", "other", "b")
 # A name with one of these words holds regions. Of several, the surest to be a lesion is listed first.
 _REGION_WORDS = (
     "tumour",
@@ -169,10 +162,10 @@ def _search(folder: Path, pattern: str | None, ancestors: tuple[Path, ...]) -> l
         below.pop("mydatasets", None)
     pairs = [pair for found in below.values() for pair in found]
     kinds = [name for name in entries if _kind(name) and not below.get(name)]
-    kinds.sort(key=lambda name: list(_KINDS).index(_kind(name)))
+    kinds.sort(key=lambda name: _KINDS.index(_kind(name)))
     for first, second in combinations(kinds, 2):
         # Beside an MRI, a CT is also the anatomy for its own PET or SPECT.
-        if first == kinds[0] or (_KINDS[_kind(first)] == "CT" and _KINDS[_kind(second)] in FUNCTIONAL_MODALITIES):
+        if first == kinds[0] or (_modality(first) == "CT" and _modality(second) in FUNCTIONAL_MODALITIES):
             regions = _find_regions(folder, pattern, _kind(first), _kind(second))
             pairs += _match(entries[first], entries[second], first, second, regions)
     return pairs
@@ -189,6 +182,10 @@ def _kind(name: str) -> str:
     return first if first in _KINDS and is_scan else ""
 
 
+def _modality(name: str) -> str:
+    return "MR" if _kind(name) in _WEIGHTINGS else modality_called(_kind(name))
+
+
 def _region_ranks(name: str) -> list[int]:
     words = {form for word in _words(name) for form in (word, word.removesuffix("s"))}
     return [rank for rank, word in enumerate(_REGION_WORDS) if word in words]
@@ -202,7 +199,7 @@ def _find_regions(folder: Path, pattern: str | None, anatomical_kind: str, other
         found = [path for path in scans_by_name(folder, _REGION_SUFFIXES).values() if _region_ranks(path.name)]
 
     def rank(path: Path) -> tuple[list[int], list[bool]]:
-        kinds = _KINDS.keys() & _words(path.name)
+        kinds = set(_KINDS).intersection(_words(path.name))
         return _region_ranks(path.name)[:1], [anatomical_kind not in kinds, bool(kinds), other_kind not in kinds]
 
     return min(found, key=rank, default=None)
@@ -212,7 +209,7 @@ def _match(
     anatomical: Path, other: Path, anatomical_label: str, other_label: str, regions: Path | None
 ) -> Iterator[PairPaths]:
     task = f"{other_label}-{anatomical_label}"
-    modalities = _KINDS[_kind(anatomical_label)], _KINDS[_kind(other_label)]
+    modalities = _modality(anatomical_label), _modality(other_label)
     first, second = _members(anatomical, anatomical_label), _members(other, other_label)
     shared = first.keys() & second.keys()
     if not shared:

@@ -23,13 +23,15 @@ _COLOUR_MAPS = ("brain", "trunk", "limb") * 2 + ("inferno", "hot", "turbo", "vir
 
 
 class Batch(NamedTuple):
-    clean: Tensor  # (patches, 4, SIDE, SIDE): the anatomy, then the other source as RGB
-    planted: Tensor  # the same, with lesions in one of the two, or in both
-    lesions: Tensor  # (patches, 1, SIDE, SIDE): their shapes, from 0 to 1
-    is_grey: Tensor  # (patches,)
-    is_from_volume: Tensor  # (patches,)
-    in_both: Tensor  # (patches,): both sources have the lesions, with like or opposite contrast
-    noise: Tensor  # (patches, 2, SIDE, SIDE): what was added to each source's brightness, and earns nothing
+    """Images are `(patches, channels, SIDE, SIDE)`, and flags have one value for each patch."""
+
+    clean: Tensor  # The anatomy is followed by the other source as RGB.
+    planted: Tensor  # These have lesions in one source, or in both.
+    lesions: Tensor  # Their shapes run from 0 to 1.
+    is_grey: Tensor
+    is_from_volume: Tensor
+    in_both: Tensor  # Both sources have the lesions, with like or opposite contrast.
+    noise: Tensor  # This was added to each source's brightness, and earns nothing.
 
 
 class Examples:

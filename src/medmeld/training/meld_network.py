@@ -13,18 +13,18 @@ MULTIPLE = 16
 LEAST_GAINS = ((0.2, 0.25), (0.3, 0.35), (0.2, 0.22))
 # The least share of the other source's chroma that survives, however bright or dark the anatomy.
 LEAST_CHROMA = 0.3
-_DIMMED_BASE = 0.71  # the anatomy's gain for flat tissue under colour, which leaves room for a hot spot on white
+_DIMMED_BASE = 0.71  # Flat tissue under colour has this gain, which leaves room for a hot spot on white.
 # A colour's brightness covers the anatomy with the first opacity when it is dim, and with the second when it is white.
 _OPACITIES = (0.45, 0.97)
-_COARSE_OFFSET = 0.35  # a colour is already in the base, so its coarse gain is less by this
+_COARSE_OFFSET = 0.35  # A colour is already in the base, so its coarse gain is less by this.
 # How far the base rises wherever a grey or a coloured source shows anything, and the level that gives half of that.
 _GREY_RISE, _COLOUR_RISE = (0.18, 0.1), (0.07, 0.03)
 # Where a grey source is white, the base moves this share of the way to this level.
 _BONE_SHARE, _BONE_LEVEL = 0.9, 0.95
 # There the result rises above this level only at this slope, so that the anatomy's detail in bone is not clipped.
 _SHOULDER, _SHOULDER_SLOPE = 0.82, 0.4
-_FIRST_LOGITS = (2.5, -0.5)  # training starts from nearly all of the anatomy and some of the other
-# In each band. The fine one has a gain for each of the four pixels that a place in the first layer stands for.
+_FIRST_LOGITS = (2.5, -0.5)  # Training starts from nearly all of the anatomy and some of the other.
+# The fine band has a gain for each of the four pixels that a place in the first layer stands for.
 _GAINS_PER_PLACE = (4, 1, 1)
 
 
@@ -65,7 +65,7 @@ class MeldNetwork(nn.Module):
             if isinstance(module, nn.Conv2d) and module.bias is not None:
                 nn.init.kaiming_normal_(module.weight, a=0.5)
                 nn.init.zeros_(module.bias)
-        self.mapped_cue = nn.Parameter(torch.zeros(width, 1, 1))  # added to the first layer for a coloured source
+        self.mapped_cue = nn.Parameter(torch.zeros(width, 1, 1))  # A coloured source adds it to the first layer.
         self.heads = nn.ModuleList(nn.Conv2d(width, 2 * count, 1) for count in _GAINS_PER_PLACE)
         for parameter in self.heads.parameters():
             nn.init.normal_(parameter, std=0.01)

@@ -29,8 +29,8 @@ _LEAST_RANGE = 0.1  # A slice that spans less of the window is blank.
 class Slice:
     """One aligned pair as fusion sees it, windowed and coloured, in 8 bits."""
 
-    anatomical: np.ndarray  # (rows, columns)
-    other: np.ndarray  # the same, or with a last axis of RGB
+    anatomical: np.ndarray
+    other: np.ndarray  # It is grey, or has a last axis of RGB.
     task: str
     case: str
     is_from_volume: bool = False  # A volume has the scanner's noise, which a published picture has mostly lost.

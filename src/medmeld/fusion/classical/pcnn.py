@@ -20,7 +20,7 @@ from medmeld.system.compiled import fast_kernel
 STEP_LIMIT = 60
 SILENT = STEP_LIMIT + 1  # A neuron that has not fired has this firing time.
 _TILE = 2048  # The state of so many neurons stays in the first-level cache.
-_CACHE_LINE = 64  # bytes
+_CACHE_LINE_BYTES = 64
 _DEAD = -1  # All links together cannot make up for this stimulus.
 
 
@@ -149,13 +149,13 @@ def _flatten(band: np.ndarray) -> np.ndarray:
 
 
 def _whole_lines(size: int) -> int:
-    return size + -size % _CACHE_LINE
+    return size + -size % _CACHE_LINE_BYTES
 
 
 def _aligned(size: int, dtype: type) -> np.ndarray:
     """An empty array in which no vector straddles two cache lines, which is slow."""
-    spare: np.ndarray = np.empty(size + _CACHE_LINE, dtype)
-    return spare[-spare.ctypes.data % _CACHE_LINE // spare.itemsize :][:size]
+    spare: np.ndarray = np.empty(size + _CACHE_LINE_BYTES, dtype)
+    return spare[-spare.ctypes.data % _CACHE_LINE_BYTES // spare.itemsize :][:size]
 
 
 @fast_kernel

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from medmeld.core.choices import Device, Settings, Weighting
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image, require_same_patient
-from medmeld.display.pair import DisplayOptions, Pair, make_pair
+from medmeld.display.pair import Pair, make_pair
+from medmeld.display.windows import WindowChoice
 from medmeld.fusion.catalogue import MethodChoice, find_method
 from medmeld.fusion.fuse import prepare
 from medmeld.fusion.method import Fuser, Method, Slab
@@ -75,7 +76,10 @@ def audit(
     weighting: Weighting | None = None,
     colour_guard: bool = True,
     allow_different_patients: bool = False,
-    **display: Unpack[DisplayOptions],
+    anatomical_window: WindowChoice = None,
+    other_window: WindowChoice = None,
+    colour_map: str | None = None,
+    grey: bool = False,
 ) -> Audit:
     """Find out whether small lesions survive a method, and whether it adds structure of its own.
 
@@ -98,7 +102,10 @@ def audit(
         weighting: As for `fuse`.
         colour_guard: As for `fuse`.
         allow_different_patients: As for `fuse`.
-        display: `anatomical_window`, `other_window`, `colour_map` and `grey`, as for `fuse`.
+        anatomical_window: As for `fuse`.
+        other_window: As for `fuse`.
+        colour_map: As for `fuse`.
+        grey: As for `fuse`.
 
     Examples:
         >>> mri = ct = np.full((128, 128), 0.5, np.float32)
@@ -107,7 +114,14 @@ def audit(
         (0.0, 1.0)
     """
     settings = Settings(Path(weights) if weights else None, device, weighting, colour_guard)
-    pair = make_pair(anatomical, other, **display)
+    pair = make_pair(
+        anatomical,
+        other,
+        anatomical_window=anatomical_window,
+        other_window=other_window,
+        colour_map=colour_map,
+        grey=grey,
+    )
     if not allow_different_patients:
         require_same_patient(pair.anatomical.image, pair.other.image)
     drawn = None if regions is None else _as_regions(regions, pair.anatomical.image, allow_different_patients)

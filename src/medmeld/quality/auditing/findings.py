@@ -29,14 +29,23 @@ class MissingResultError(MedmeldError):
 
 
 class Lesion(NamedTuple):
-    """One planted lesion and its fate."""
+    """One planted lesion and its fate.
 
-    source: str  # one of SOURCES or, if it is in both scans, of PAIRINGS
-    size: float  # diameter
-    contrast: float  # signed share of the window
-    place: tuple[int, int, int]  # slice, row, column
-    transfer: float  # the share that arrived: 1 is whole, and the blend gives 0.5
-    shown: float = 1.0  # the share that the window let through, which `transfer` includes
+    Attributes:
+        source: One of `SOURCES` or, if it is in both scans, of `PAIRINGS`.
+        size: Its diameter.
+        contrast: A signed share of the window.
+        place: Its slice, row and column.
+        transfer: The share that arrived. The blend gives 0.5.
+        shown: The share that the window let through, which `transfer` includes.
+    """
+
+    source: str
+    size: float
+    contrast: float
+    place: tuple[int, int, int]
+    transfer: float
+    shown: float = 1.0
 
     @property
     def is_lost(self) -> bool:
@@ -53,8 +62,8 @@ class Example(NamedTuple):
 
     lesion: Lesion
     patches: tuple[np.ndarray, ...]
-    centre: tuple[int, int]  # the lesion's row and column in them
-    width: int  # its width in pixels
+    centre: tuple[int, int]  # The lesion lies at this row and column of them.
+    width: int  # It is this many pixels wide.
 
 
 class Outcome(NamedTuple):
@@ -76,10 +85,10 @@ class Outline(NamedTuple):
     """How much of a real region's outline shows. The figures are NaN if neither scan shows any of it."""
 
     name: str
-    points: int  # at which either scan alone shows it
-    kept: float  # the median there of the fused contrast over the better scan's
-    hidden: float  # the share of them at which that is under a third
-    grain: float  # fine texture inside the region, over the 50% blend's
+    points: int  # Either scan alone shows the outline at this many places.
+    kept: float  # This is the median there of the fused contrast over the better scan's.
+    hidden: float  # At this share of them, under a third is kept.
+    grain: float  # This is the fine texture inside the region, over the 50% blend's.
 
     def __str__(self) -> str:
         if not self.points:

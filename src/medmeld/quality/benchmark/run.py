@@ -89,11 +89,9 @@ def run_benchmark(folder: Path, output: Path, request: Request, *, overwrite: bo
     references = {name: contender.reference for name, contender in contenders.items()}
     about = _describe(request, procedures) | {"references": references, "labels": labels}
     pictures = {f"{pair.task} {pair.name}": trial.pictures for pair, trial in trials.items() if trial.pictures}
-    with staged_together(paths) as drafts:
+    # An earlier run's plot must not pass for this one's.
+    with staged_together(paths, overwrite=overwrite, obsolete={output / TRADE_OFF} - set(paths)) as drafts:
         write_files({path.name: draft for path, draft in drafts.items()}, about, summary, rows, found, pictures)
-    if overwrite and not request.audit:
-        # An earlier run's plot must not pass for this one's.
-        (output / TRADE_OFF).unlink(missing_ok=True)
     return found
 
 
