@@ -144,4 +144,4 @@ def test_a_pet_that_the_images_cannot_place_is_shown_only_where_outlines_bear_it
     masses = {each.layer: each.on(study.reference, study.layers).masks(study.reference.image) for each in study.regions}
     centres = [np.argwhere(masses[layer]["GTV_Mass"]).mean(axis=0) for layer in ("t1", "pet")]
     assert np.linalg.norm(np.subtract(*centres) * study.reference.image.spacing) < 8
-    assert study["pet"].alignment.doubtful
+    assert study["pet"].alignment.verdict.startswith("Doubtful. Registered rigidly through the MRI")

@@ -198,3 +198,12 @@ def test_the_help_leads_with_what_most_people_need(command):
         text.index(flag) for flag in ("--report", "--regions", "--via", "--other-series", "--weight-kg", "--device")
     ]
     assert places == sorted(places)
+
+
+def test_a_reopened_result_gives_the_verdict_that_it_recorded(tmp_path):
+    head = make_phantom(4)
+    study = Study(head.mri).add(head.pet, via=head.pet_ct)
+    study.fuse(method="blend")
+    study.save(tmp_path / "result.nii")
+    verdicts = [each["pet"].alignment.verdict for each in (study, Study.open(tmp_path / "result.nii"))]
+    assert verdicts[0] == verdicts[1] and "through its CT" in verdicts[0]

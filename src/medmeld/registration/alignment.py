@@ -9,7 +9,7 @@ import numpy as np
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import Geometry, apply_matrix
-from medmeld.core.image import Image
+from medmeld.core.image import DOSE, Image
 from medmeld.registration.verdict import DOUBTFUL_ERROR_MM
 from medmeld.space.itk import SAME_WORLDS, Worlds, save_transform
 from medmeld.space.transforms import Transform, as_transform, jacobians, rigid_part
@@ -79,8 +79,7 @@ class Alignment:
     @property
     def verdict(self) -> str:
         """What was done and how far off it may be, as the terminal, the record, the report and cohorts say it."""
-        is_via = self.via_transform is not None
-        through = "the other visit" if self.via and self.via.image.is_functional else "its CT" * is_via
+        through = self._through
         words = word_verdict(self.mode, self.error_mm, doubtful=self.doubtful, through=through)
         if self.errors is not None and self.mode != "none":
             worst_mm, place = worst_place(self.errors)
@@ -93,9 +92,19 @@ class Alignment:
         if not self.doubtful:
             return words
         remedies = ["fit the region that matters with --within", "give a better --start"]
-        if self.image.is_functional and not is_via:
+        if self.image.is_functional and through != "its CT":
             remedies.append("give its own CT with --via")
         return f"{words} Check the outlines in the report. If they are out of line, {', or '.join(remedies)}."
+
+    @property
+    def _through(self) -> str:
+        if self.via is None:
+            return ""
+        third = self.via.image
+        if third.is_functional:
+            return "the other visit"
+        is_own = third.modality != "MR" and (self.image.is_functional or self.image.modality == DOSE)
+        return "its CT" if is_own else "the MRI" if third.modality == "MR" else "the CT"
 
     @property
     def movement(self) -> Movement:

@@ -60,7 +60,8 @@ def reopen(result: Path, record: Record, given: Mapping[str, AddedScan], is_regi
     first, *others = filter(scans.__contains__, record["layers"])
     reference = _as_shown(first, scans[first], record).as_reference()
     layers = {first: reference}
-    for name in others:
+    # A parent comes before its child, whose verdict names it.
+    for name in sorted(others, key=lambda name: _generation(name, record)):
         parent = record["layers"][name]["parent"] or first
         done = record["layers"][name]["registration"] or record["registration"]
         scan = _as_shown(name, scans[name], record)
@@ -72,12 +73,18 @@ def reopen(result: Path, record: Record, given: Mapping[str, AddedScan], is_regi
             error_mm=math.nan if done["error_mm"] is None else done["error_mm"],
             quality=math.nan if done["quality"] is None else done["quality"],
             via_transform=None if parent == first else transforms.get(parent),
+            via=layers[parent].alignment if parent != first and parent in layers else None,
             errors=stored.errors.get(name),
         )
         layers[name] = scan.aligned(alignment, parent if parent in scans else first)
     if record["registration"]["doubtful"]:
         warnings.warn(record["registration"]["verdict"], stacklevel=2)
-    return Reopened(layers, list(stored.regions))
+    return Reopened({name: layers[name] for name in (first, *others)}, list(stored.regions))
+
+
+def _generation(name: str, record: Record) -> int:
+    parent = record["layers"][name]["parent"]
+    return _generation(parent, record) + 1 if parent else 0
 
 
 def _require_same(scans: Mapping[str, Image], record: Record, source: Path) -> None:
