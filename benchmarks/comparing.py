@@ -92,7 +92,7 @@ def spots(rng):
 
 
 def bodies(rng):
-    errors, counts = [], Counter()
+    errors, burdens, counts = [], [], Counter()
     for name, pet, tumour in (*[cervix()] * 3, *sarcomas()):
         points = places(pet)
         summit = points[np.unravel_index((ndimage.uniform_filter(pet.data, 2) * tumour).argmax(), pet.shape)]
@@ -127,6 +127,7 @@ def bodies(rng):
             if row["status"] != "matched" and not is_true
         ]
         errors.append(100 * (row["change"] - change))
+        burdens += [round(100 * same.burden["change"])] if same.burden["change"] is not None else []
         counts.update(
             trials=1,
             found=any(is_site),
@@ -142,6 +143,7 @@ def bodies(rng):
             flush=True,
         )
     print(dict(counts), f"within 5 points: {np.sum(np.abs(errors) <= 5)}; worst {np.abs(errors).max():.1f}")
+    print("Change in the burden of unchanged scans, in per cent:", sorted(burdens))
 
 
 def brains(rng, trials=10):
@@ -181,13 +183,18 @@ def brains(rng, trials=10):
 
 
 def jobs(inputs):
-    if inputs.size != "body":
+    if inputs.size == "slice":
         return []
-    later = inputs.folder / "follow-up.nii.gz"
-    if not later.exists():
+    paths = [SHARED / f"data/volumes/spect-lu177/scan{number}.zip" for number in (1, 2)]
+    if inputs.size == "body":
+        paths = [BODY, inputs.folder / "follow-up.nii.gz"]
         pet = medmeld.load(BODY)
-        medmeld.save(follow_up(pet, pet.data, np.random.default_rng(0)), later)
-    return [Job("compare two whole-body PETs", command("compare", BODY, later))]
+        medmeld.save(follow_up(pet, pet.data, np.random.default_rng(0)), paths[1], overwrite=True)
+    scans, name = [*map(medmeld.load, paths)], "whole-body PETs" if inputs.size == "body" else "SPECTs"
+    return [
+        Job(f"compare two {name}", lambda: medmeld.compare(*scans)),
+        Job(f"medmeld compare, two {name}", command("compare", *paths)),
+    ]
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import stat
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from urllib.request import url2pathname
@@ -145,3 +146,18 @@ def test_a_pet_that_the_images_cannot_place_is_shown_only_where_outlines_bear_it
     centres = [np.argwhere(masses[layer]["GTV_Mass"]).mean(axis=0) for layer in ("t1", "pet")]
     assert np.linalg.norm(np.subtract(*centres) * study.reference.image.spacing) < 8
     assert study["pet"].alignment.verdict.startswith("Doubtful. Registered rigidly through the MRI")
+    assert study["pet"].alignment.doubtful
+
+
+def test_a_warning_while_gathering_is_given_but_a_verdict_only_beside_its_scan(head, command, monkeypatch):
+    def with_warnings(*paths, **options):
+        gathered = gather(*paths, **options)
+        for text in ("A region vanished.", gathered.study["pet"].alignment.verdict):
+            warnings.warn(text, stacklevel=1)
+        return gathered
+
+    monkeypatch.setattr("medmeld.study.gathering.gather", with_warnings)
+    medmeld.save(head.mri, "mri.nii")
+    medmeld.save(head.pet, "pet.nii")
+    done = command("view", "mri.nii", "pet.nii", "-o", "page.html", *AS_THEY_LIE)
+    assert re.findall("Warning: (.*)", done.err) == ["A region vanished."]

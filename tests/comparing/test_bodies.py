@@ -228,3 +228,10 @@ def test_the_two_real_lesions_of_two_spects_are_matched(shared):
     drawn = [measure(scan, f"{path}-contours.dcm") for scan, path in zip(scans, paths, strict=True)]
     found = {(row["status"], row["max_before"], row["max_after"]) for row in compare(*scans)}
     assert {("matched", first["max"], second["max"]) for first, second in zip(*drawn, strict=True)} <= found
+
+
+def test_unchanged_faint_tissue_is_no_change_in_the_burden():
+    faint = (B, 22, 1.4)
+    rows = changes(pet((A, 14, 10), faint), pet((A, 14, 7), faint, seed=1))
+    assert rows.burden["total_before"] == at(rows, A)["total_before"] and "faint spots" in rows.burden["note"]
+    assert rows.burden["change"] == at(rows, A)["total_change"]

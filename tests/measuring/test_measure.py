@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from medmeld import Image, MedmeldError, measure
-from medmeld.measuring.peak import sphere_weights
+from medmeld.measuring.statistics import sphere_weights
 from tests.io.scanners import stack, write
 from tests.regions.drawing import AFFINE, block, scan, square, structure_set
 

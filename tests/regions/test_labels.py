@@ -147,7 +147,7 @@ def test_labels_stay_labels_in_python_and_in_the_command(command, tmp_path, labe
 def test_what_may_be_labels_or_a_scan_is_asked_about_unless_its_file_says(tmp_path):
     doubled = np.random.default_rng(0).integers(1, 900, (20, 20, 6), np.int16).repeat(2, 0).repeat(2, 1).repeat(2, 2)
     like = scan(affine=AFFINE + np.eye(4, k=3) * 0.3)
-    with pytest.raises(MedmeldError, match="--interpolation"):
+    with pytest.raises(MedmeldError, match="--labels or --no-labels"):
         resample(nifti(tmp_path / "a.nii", doubled), like)
     stated = nibabel.Nifti1Image(doubled, AFFINE)
     stated.header.set_intent("label")

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter, RepeatArgumentError
 
 from medmeld import __version__
-from medmeld.cli.console import message, progress_bars
+from medmeld.cli.console import message, progress_bars, result_table
 from medmeld.core.errors import MedmeldError
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # about ten megabytes
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # They take about ten megabytes.
 _ONE_TRANSFORM = (
     "Give ANTs' 1Warp.nii.gz alone: the 0GenericAffine.mat beside it is applied too. Convert any others to one "
     "field with antsApplyTransforms -o [field.nii.gz,1]."
@@ -47,7 +47,15 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 for order, (name, summary) in enumerate(_COMMANDS.items()):
-    app.command(f"medmeld.cli.{name}:{name}", name=name, help=summary, sort_key=order)
+    app.command(f"medmeld.cli.{'app' if name == 'methods' else name}:{name}", name=name, help=summary, sort_key=order)
+
+
+def methods() -> None:
+    """List the fusion methods."""
+    from medmeld.fusion import catalogue
+
+    rows = [(method.name, method.summary, method.reference) for method in catalogue.methods().values()]
+    result_table(("Method", "What it does", "Source"), rows)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

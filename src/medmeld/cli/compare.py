@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from medmeld.cli.console import announce_layers, message, result, result_json, result_table
+from medmeld.cli.console import announce_layers, message, result, result_json, result_rows
 from medmeld.cli.options import Visits
 from medmeld.study.options import VisitOptions
 
@@ -42,8 +42,5 @@ def compare(
     if json:
         result_json(rows)
     elif rows:
-        headings, cells = changes(rows)
-        result_table(["Region", *headings], ([row["region"], *each] for row, each in zip(rows, cells, strict=True)))
-        for note in dict.fromkeys(row["note"] for row in rows if row["note"]):
-            result(f"Note on {', '.join(row['region'] for row in rows if row['note'] == note)}: {note}")
+        result_rows(rows, *changes(rows))
     (message if json else result)(summary(rows))

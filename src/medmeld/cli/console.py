@@ -1,7 +1,6 @@
 """Printing: results to standard output, progress and messages to standard error."""
 
 import json
-import math
 import sys
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -48,15 +47,14 @@ def announce_rows(findings: Iterable["Findings"]) -> None:
 
 def result_json(value: Any) -> None:
     """Print strict JSON, in which an undefined number is null."""
+    result(json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=2))
 
-    def strict(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {key: strict(part) for key, part in item.items()}
-        if isinstance(item, list | tuple):
-            return [strict(part) for part in item]
-        return None if isinstance(item, float) and not math.isfinite(item) else item
 
-    result(json.dumps(strict(value), indent=2))
+def result_rows(rows: Sequence[Mapping[str, Any]], headings: Sequence[str], cells: Iterable[Sequence[str]]) -> None:
+    """Print a table of regions, and then each of their notes once."""
+    result_table(["Region", *headings], ([row["region"], *each] for row, each in zip(rows, cells, strict=True)))
+    for note in dict.fromkeys(row["note"] for row in rows if row["note"]):
+        result(f"Note on {', '.join(dict.fromkeys(row['region'] for row in rows if row['note'] == note))}: {note}")
 
 
 def result_table(

@@ -51,8 +51,7 @@ def view(
     if len(paths) == 1 and is_result(paths[0]):
         study = Study.open(paths[0])
     else:
-        # Each verdict is listed beside its scan, where a warning would not say which scan it is about.
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(record=True, action="default") as raised:
             gathered = gather(
                 *paths,
                 on=on,
@@ -62,7 +61,7 @@ def view(
                 ask=_ask if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None,
             )
         study = gathered.study
-        _announce(gathered)
+        _announce(gathered, [str(warning.message) for warning in raised])
     contents = (study if brain == BrainOptions() else with_brain(study, brain)).contents()
     # Only its owner can read a folder that mkdtemp makes, and the browser needs it after this command has ended.
     page = output or Path(tempfile.mkdtemp(prefix="medmeld-")) / "report.html"
@@ -73,7 +72,8 @@ def view(
         message("No browser could be opened, so open that page yourself.")
 
 
-def _announce(gathered: "Gathered") -> None:
+def _announce(gathered: "Gathered", cautions: Sequence[str]) -> None:
+    """A verdict is given beside its scan, since as a warning it would not say which scan it is about."""
     from medmeld.layers.layer import titles_of
 
     layers = gathered.study.layers
@@ -85,6 +85,9 @@ def _announce(gathered: "Gathered") -> None:
         message(f"Regions on the {titles[name]}: {found}.")
     for found, reason in gathered.left_out:
         message(f"Left out: {found}. {reason}")
+    for caution in cautions:
+        if not any(caution in layer.alignment.verdict for layer in layers.values()):
+            message(f"Warning: {caution}")
 
 
 def _ask(question: str, answers: Sequence[str]) -> int:

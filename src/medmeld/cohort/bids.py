@@ -28,7 +28,7 @@ _CARRIED_ON = """
 """
 _DEFAULT_SPACE, _OWN_SPACE = "MNI152NLin2009cAsym", "study"
 _TEMPLATE_PAGE = "https://www.bic.mni.mcgill.ca/ServicesAtlases/ICBM152NLin2009"
-_CONTRASTS = ("T1w", "T2w", "FLAIR", "PDw")  # in order of preference
+_CONTRASTS = ("T1w", "T2w", "FLAIR", "PDw")  # The first that is found is taken.
 _NOT_MAGNITUDE = re.compile(r"_part-(phase|real|imag)_")
 
 

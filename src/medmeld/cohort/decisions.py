@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 PATTERN = "decisions*.json"
 
 _CHOICES = "accepted", "rejected", ""
-_MOST_BYTES = 100_000_000  # about 400,000 cases
+_MOST_BYTES = 100_000_000  # This holds about 400,000 cases.
 _DIGEST_LETTERS = 16
 # These may change while the images and the numbers do not.
 _DESCRIPTIONS = "report", "preview", "record", "sidecar"

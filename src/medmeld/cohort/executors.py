@@ -63,7 +63,7 @@ def run_on_cluster(
         except (OSError, distributed.CancelledError) as error:
             raise BatchError(f"The Dask scheduler at {address} was lost. Run the batch again to go on.") from error
         finally:
-            future.release()  # or Dask would run it again if its worker were lost
+            future.release()  # Dask would otherwise run it again if its worker were lost.
 
     with client:
         try:

@@ -108,7 +108,7 @@ class OutputFolder:
         """Put a draft's files in place of those last written under its name."""
         self.check_free(name, receipt.files)
         self.remove(name)
-        self._set_aside(receipt.files)  # those that --overwrite allows to go
+        self._set_aside(receipt.files)  # Only --overwrite lets any come this far.
         pending = draft / ".receipt"
         pending.write_text(json.dumps({"format_version": FORMAT_VERSION, **asdict(receipt)}), encoding="utf-8")
         pending.replace(self._receipt_path(name))
@@ -130,7 +130,7 @@ class OutputFolder:
         self._set_aside(files)
         self._receipt_path(name).unlink(missing_ok=True)
         for folder in sorted({parent for file in files for parent in Path(file).parents[:-1]}, reverse=True):
-            with suppress(OSError):  # not empty
+            with suppress(OSError):  # A folder that is not empty stays.
                 (self.path / folder).rmdir()
 
     def _set_aside(self, files: Iterable[str]) -> None:

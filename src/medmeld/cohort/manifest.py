@@ -25,8 +25,8 @@ _EACH_VISITS = ("before_regions", "after_regions", "before_series", "after_serie
 _VISIT_OPTIONS = (*_SHARED_OPTIONS, *_EACH_VISITS, "part", "threshold", "sphere")
 _VISIT_DOSING = tuple(f"{visit}_{column}" for visit in (BEFORE, AFTER) for column in _DOSING_COLUMNS)
 _VISIT_COLUMNS = (*_VISIT_OPTIONS, *_VISIT_DOSING, ANATOMICAL, "exclude")
-_NOT_GIVEN = ("na", "n/a", "nan")  # as R, BIDS and NumPy write an empty cell
-_MOST_NAME_BYTES = 200  # file systems allow 255, and receipts add an ending
+_NOT_GIVEN = ("na", "n/a", "nan")  # R, BIDS and NumPy write an empty cell so.
+_MOST_NAME_BYTES = 200  # File systems allow 255, and receipts add an ending.
 _UNSAFE_IN_NAME = re.compile(
     r"""[^\w .+=()-]               # what a file system or a shell gives a meaning to
     | ^[.-] | [. ]$                # hidden, like an option, or dropped by Windows

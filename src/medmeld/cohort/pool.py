@@ -21,9 +21,9 @@ from medmeld.core.errors import MedmeldError
 
 Result = TypeVar("Result")
 
-WORKER_BYTES = 400_000_000  # an interpreter with every library loaded
-_IDLE_SECONDS = 10  # after which its memory is worth more than the second that a new one takes to start
-_WATCH_SECONDS = 0.05  # in which a worker can gain about 0.1 GB
+WORKER_BYTES = 400_000_000  # An interpreter with every library loaded takes this much.
+_IDLE_SECONDS = 10  # After this, a worker's memory is worth more than the second that a new one takes to start.
+_WATCH_SECONDS = 0.05  # In this time a worker can gain about 0.1 GB.
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -47,7 +47,7 @@ class MemoryBudget:
 
     def __init__(self, total: int) -> None:
         self.total = self._free = total
-        self._first_in_line = threading.Lock()  # so that small needs cannot overtake a large one for ever
+        self._first_in_line = threading.Lock()  # Small needs must not overtake a large one for ever.
         self._returned = threading.Condition()
 
     @contextmanager
@@ -158,7 +158,7 @@ class WorkerPool:
     def _bytes_held(self) -> int:
         total = 0
         for worker in list(self._workers):
-            with suppress(psutil.Error):  # it has just ended
+            with suppress(psutil.Error):  # It has just ended.
                 total += psutil.Process(worker.pid).memory_info().rss
         return total
 
@@ -175,7 +175,7 @@ class WorkerPool:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | dict.fromkeys(_THREAD_VARIABLES, str(self._threads)),
-                start_new_session=True,  # Ctrl-C is for the parent, which then ends its workers
+                start_new_session=True,  # Ctrl-C is for the parent, which then ends its workers.
             )
             self._workers.add(worker)
             return worker

@@ -26,7 +26,7 @@ from medmeld.measuring.quantities import Quantities, find_reference
 from medmeld.regions.labels import from_labels
 from medmeld.study.options import RunOptions, VisitOptions
 
-_PROBE_PIXELS = 64  # on a side: quick for any method, which is given padding if it needs more
+_PROBE_PIXELS = 64  # So small a side is quick for any method, which is given padding if it needs more.
 
 
 @cache
@@ -37,7 +37,7 @@ def describe_options(options: RunOptions) -> dict[str, Any]:
     options.dosing.check()
     blank = np.zeros((_PROBE_PIXELS, _PROBE_PIXELS), np.uint8)
     pair = make_pair(blank, blank, **options.display)
-    pair.other[0]  # looks up the colour map
+    pair.other[0]  # This looks up the colour map.
     method = find_method(options.method, options.weights)
     weights = []
     if method.digests:
@@ -50,7 +50,7 @@ def describe_options(options: RunOptions) -> dict[str, Any]:
             read_network(files[0], options.device)
         weights = [*map(file_digest, files)]
     elif options.weights or options.device != "cpu":
-        prepare(pair, method, options.settings)  # refuses both
+        prepare(pair, method, options.settings)  # This refuses both.
     return choices_of(options) | _brain_files(options) | {"method": method.name, "weights": weights} | method.digests
 
 

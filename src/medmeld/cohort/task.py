@@ -23,7 +23,7 @@ from medmeld.study.options import RunOptions, VisitOptions, excluded_file
 
 # These are at the peak of a run. The anatomical grid also holds the registered scan and the result.
 _BYTES_PER_ANATOMICAL_VOXEL, _BYTES_PER_OTHER_VOXEL, _BYTES_PER_COMPARED_VOXEL = 20, 8, 40
-_BRAIN_BYTES = 700_000_000  # for the template, its fit and the transfer matrix
+_BRAIN_BYTES = 700_000_000  # The template, its fit and the transfer matrix take this much.
 _FLAGS_OF_VISITS = "register", "frame", "modality", "fill_gaps", "lean_mass", "allow_different_patients", "parcellate"
 
 

@@ -14,7 +14,7 @@ from medmeld.system.threads import thread_limit
 
 def serve(threads: int) -> None:
     replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever a library prints must not be taken for a reply
+    os.dup2(2, 1)  # Whatever a library prints must not be taken for a reply.
     # On Windows, loading NumPy waits for any read of the standard input to end, so the calls come by another handle.
     requests = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -40,7 +40,7 @@ def _answer(call: Any) -> tuple[Any, Exception | None]:
     except BatchError as error:
         return None, error
     except MedmeldError as error:
-        return None, MedmeldError(str(error))  # not every subclass survives pickling
+        return None, MedmeldError(str(error))  # Not every subclass survives pickling.
     except MemoryError:
         return None, MemoryError()
     except Exception as error:

@@ -17,11 +17,11 @@ from medmeld.measuring.statistics import may_be_uptake
 from medmeld.space.resampler import resample_onto
 from medmeld.space.transforms import Transform
 
-# PERCIST 1.0 (Wahl et al. 2009).
+# These limits are those of PERCIST 1.0 (Wahl et al. 2009).
 _MOST_MINUTES_APART = 15
 _MOST_REFERENCE_SHARE, _MOST_REFERENCE_SUL = 0.2, 0.3
-_MOST_UNSTATED_GAIN = 2  # a scan without units that lies farther from the other's values is in other units
-_HALF_LIFE_TOLERANCE = 0.03  # tables differ by less, and no two nuclides in common use
+_MOST_UNSTATED_GAIN = 2  # A scan without units that lies farther from the other's values is in other units.
+_HALF_LIFE_TOLERANCE = 0.03  # Tables differ by less, and nuclides in common use by more.
 _SAMPLE_MM = 8
 # Scanners spell one tracer in many ways, and disagree on its code.
 _TRACERS = {

@@ -11,7 +11,7 @@ import numpy as np
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.io import limits
-from medmeld.measuring.points import SEARCH_MM
+from medmeld.measuring.picks import SEARCH_MM
 from medmeld.measuring.spots import Spot, Spots, find_spots, tissue_level, values_at, voxels_near
 from medmeld.measuring.statistics import Threshold, sphere_means_of
 from medmeld.space.transforms import Transform
@@ -19,22 +19,20 @@ from medmeld.system.threads import thread_map
 
 Status = Literal["matched", "new", "gone"]
 
-# Peaks, in units of the body's median uptake, which is about 0.5 SUV of FDG.
-_FAINTEST = 2.5  # that is followed at all, and so can be new
-_LISTED = 5  # that a focus must reach at one visit, to be listed though it is matched
-_LEAST_STEP = 1.5  # from what was there to a new spot; PERCIST asks for 0.8 SUL
-_INTENSE = 8  # above any liver. A scan's maximum counts as at least this, lest a phantom's lesions pass for its body.
-_ALWAYS_LISTED = 5  # matched spots, the hottest, however faint they are
-# Ratios of peaks. Two scans of one lesion can differ by 30%.
-_STEADY, _CHANGED = 1.2, 1.4
-_PLAIN = 1.7  # a change that needs no other sign
-_MOST_SHARED = 2  # of a lesion's change, that the lobes beside it are expected to share
-_FEWEST_VOXELS = 3  # no scanner shows a lesion in fewer, but noise does
+# These are peaks, in units of the body's median uptake, which is about 0.5 SUV of FDG.
+_FAINTEST = 2.5  # A fainter spot is not followed, and so cannot be new.
+_ORGANS = 5  # The liver and the blood pool reach about this.
+_INTENSE = 8  # A scan's maximum counts as at least this, lest a phantom's lesions pass for its body.
+_LEAST_STEP = 1.5  # A new spot must rise by this much. PERCIST asks for 0.8 SUL.
+# These are ratios of peaks. Two scans of one lesion can differ by 30%, and a plain change needs no other sign.
+_STEADY, _CHANGED, _PLAIN = 1.2, 1.4, 1.7
+_MOST_SHARED = 2  # The lobes beside a lesion are expected to share its change up to this ratio.
+_ALWAYS_LISTED = 5  # So many of the hottest matched spots are listed, however faint they are.
+_FEWEST_VOXELS = 3  # No scanner shows a lesion in fewer, but noise does.
 _BESIDE_MM = 20
-_SLACK_MM = 5  # by which a place may be off, beyond the alignment's own error
-_SAMPLES = 500  # of a spot, to find how much of it lies in another
-_MOSTLY = 0.5
-_MOST_BLANK = 0.25  # of the voxels about a place; more zeros are the padding of a resampled scan
+_SLACK_MM = 5  # A place may be off by this much beyond the alignment's own error.
+_SAMPLES_PER_SPOT = 500
+_MOST_BLANK = 0.25  # More zeros about a place are the padding of a resampled scan.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +48,10 @@ class Visit:
     to_other: Transform
     tissue: float
     error_mm: float
+
+    @property
+    def reach_mm(self) -> float:
+        return SEARCH_MM + self.error_mm
 
     def across(self, voxels: np.ndarray) -> np.ndarray:
         return self.to_other.map_points(self.scan.geometry.to_world(voxels))
@@ -68,10 +70,6 @@ class Visit:
         """The peak there over the tissue around it: about 1 in an organ's even uptake."""
         around = values_at(self.scan, voxels_near(self.scan, point, _BESIDE_MM))
         return self.near(point)[1] / max(float(np.median(around)), 1e-3 * self.tissue)
-
-    def distance(self, spot: Spot, point: np.ndarray) -> float:
-        """From a point to the nearest voxel of a spot."""
-        return float(np.linalg.norm(self.scan.geometry.to_world(spot.voxels) - point, axis=1).min())
 
     def holds(self, spot: Spot, points: np.ndarray) -> float:
         """The share of the points, or of one, that lie in a spot."""
@@ -108,7 +106,7 @@ class _Lead:
 
     @cached_property
     def samples_there(self) -> np.ndarray:
-        return self.own.across(self.spot.voxels[:: 1 + len(self.spot.voxels) // _SAMPLES])
+        return self.own.across(self.spot.voxels[:: 1 + len(self.spot.voxels) // _SAMPLES_PER_SPOT])
 
     @cached_property
     def height(self) -> float:
@@ -133,12 +131,12 @@ class _Lead:
     def focal_contrast(self) -> float:
         """1 for a spot that is too large to be compared with the tissue beside its summit."""
         is_small = len(self.spot.voxels) * self.own.scan.geometry.voxel_volume <= 4 / 3 * math.pi * _BESIDE_MM**3
-        return self.own.contrast(self.here) if is_small and self.height >= _LISTED else 1
+        return self.own.contrast(self.here) if is_small and self.height >= _ORGANS else 1
 
     @property
     def is_measurable(self) -> bool:
         """Whether its outline lies above normal organs, or the tissue beside it. A lower one is moved far by noise."""
-        return Threshold().level(self.height) >= _LISTED or Threshold().level(self.focal_contrast) > 1
+        return Threshold().level(self.height) >= _ORGANS or Threshold().level(self.focal_contrast) > 1
 
     @property
     def is_notable(self) -> bool:
@@ -196,10 +194,6 @@ def _leads(visits: tuple[Visit, Visit], found: Sequence[Spots]) -> list[_Lead]:
     return [_Lead(side, spot, visits[side], visits[1 - side]) for side in (0, 1) for spot in spots[side]]
 
 
-def _reach_mm(lead: _Lead) -> float:
-    return SEARCH_MM + lead.own.error_mm
-
-
 def _pairs(leads: Sequence[_Lead]) -> list[tuple[_Lead, _Lead]]:
     """Spots whose summits are near, or of which one holds the other or its summit. The greatest overlaps go first."""
     earlier, later = ([lead for lead in leads if lead.side == side] for side in (0, 1))
@@ -208,16 +202,13 @@ def _pairs(leads: Sequence[_Lead]) -> list[tuple[_Lead, _Lead]]:
     summits, sizes = np.array([lead.here for lead in later]), np.array([_size_mm(lead) for lead in later])
     offers = []
     for first in earlier:
-        distances, reach = np.linalg.norm(summits - first.there, axis=1), _reach_mm(first)
+        distances, reach = np.linalg.norm(summits - first.there, axis=1), first.own.reach_mm
         for index in np.flatnonzero(distances <= reach + np.maximum(sizes, _size_mm(first))):
             second, distance = later[index], distances[index]
-            shares = (
-                first.own.holds(first.spot, second.samples_there),
-                second.own.holds(second.spot, first.samples_there),
-            )
-            is_held = first.own.holds(first.spot, second.there) or second.own.holds(second.spot, first.there)
-            is_beside = distance <= reach or is_held or max(shares) > _MOSTLY
-            if is_beside and not (_is_focus_in(first, second) or _is_focus_in(second, first)):
+            both = (first, second), (second, first)
+            shares = [one.own.holds(one.spot, other.samples_there) for one, other in both]
+            is_held = max(shares) > 0.5 or any(one.own.holds(one.spot, other.there) for one, other in both)
+            if (distance <= reach or is_held) and not any(_is_focus_in(*each) for each in both):
                 offers.append((min(distance / reach, 1) / 2 - math.sqrt(math.prod(shares)), first, second))
     pairs, taken = [], set[_Lead]()
     for _, first, second in sorted(offers, key=lambda offer: offer[0]):
@@ -233,7 +224,7 @@ def _size_mm(lead: _Lead) -> float:
 
 def _is_focus_in(focus: _Lead, host: _Lead) -> bool:
     """Whether it came or went in an organ that has no focus there, or that stayed as it was."""
-    if np.linalg.norm(host.here - focus.there) <= _reach_mm(focus) and host.own.contrast(host.here) > _PLAIN:
+    if np.linalg.norm(host.here - focus.there) <= focus.own.reach_mm and host.own.contrast(host.here) > _PLAIN:
         return False
     is_in_steady_host = focus.ratio > _CHANGED and 1 / _STEADY < host.ratio < _STEADY
     # Any two of the three signs are enough.
@@ -250,16 +241,15 @@ def _is_new(lead: _Lead, pairs: Sequence[tuple[_Lead, _Lead]]) -> bool:
     shared = [
         pair[lead.side].height / pair[1 - lead.side].height
         for pair in pairs
-        if lead.own.distance(pair[lead.side].spot, lead.here) <= _BESIDE_MM
+        if pair[lead.side].spot.distance_mm(lead.own.scan, lead.here) <= _BESIDE_MM
     ]
     return lead.ratio > _CHANGED * min(max([1, *shared]), _MOST_SHARED)
 
 
 def _has_twin(lead: _Lead, distinct: Sequence[_Lead]) -> bool:
     """Whether the other visit shows it too, though below the threshold."""
-    return any(
-        each.side != lead.side and np.linalg.norm(each.here - lead.there) <= _reach_mm(lead) for each in distinct
-    )
+    others = (each for each in distinct if each.side != lead.side)
+    return any(np.linalg.norm(each.here - lead.there) <= lead.own.reach_mm for each in others)
 
 
 def _alone(lead: _Lead, status: Status) -> Lesion:
@@ -274,7 +264,7 @@ def _add_part(lead: _Lead, others: Spots, lesions: list[Lesion], *, is_listed: b
     near = voxels_near(scan, lead.there, _SLACK_MM)
     twin = others.above(near[values_at(scan, near).argmax()])
     host = next((lesion for lesion in lesions if twin in lesion.spots[other]), None)
-    is_same = twin and (lead.other.holds(twin, lead.there) or lead.other.holds(twin, lead.samples_there) > _MOSTLY)
+    is_same = twin and (lead.other.holds(twin, lead.there) or lead.other.holds(twin, lead.samples_there) > 0.5)
     if host and is_same and (is_listed or host.status == "matched"):
         host.spots[own].append(lead.spot)
         host.status = "matched"

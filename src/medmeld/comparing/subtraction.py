@@ -15,12 +15,12 @@ from medmeld.space.transforms import Transform
 
 # A sum over a ball of a focus's own size lifts it farthest above the noise. This one holds 20 ml.
 _FOCUS_RADIUS_MM = 17
-_FINEST_MM = 3  # finer voxels add nothing after that smoothing
-_BRAIN_SHARE = 0.45  # of the bulk's uptake: white matter beside the cortex is above it, and the scalp below
+_FINEST_MM = 3  # Finer voxels add nothing after that smoothing.
+_BRAIN_SHARE = 0.45  # White matter beside the cortex is above this share of the bulk, and the scalp below.
 _LEAST_BRAIN_ML = 100
-_FOCAL_Z = 3.5  # a focus beyond this must not pull the scale towards itself
+_FOCAL_Z = 3.5  # A focus beyond this must not pull the scale towards itself.
 _FITS = 3
-_LEAST_NOISE = 0.01  # of the brain's mean, in a voxel; two copies of one scan have none
+_LEAST_NOISE = 0.01  # Two copies of one scan have no noise, so this share of the brain's mean stands in.
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,14 +8,14 @@ import numpy as np
 from medmeld.core.geometry import Geometry
 from medmeld.layers.layer import Layer
 from medmeld.measuring.quantities import composites_of
-from medmeld.measuring.statistics import Row
+from medmeld.measuring.statistics import Row, noted
 from medmeld.regions.patch import Patch
 from medmeld.regions.region import Regions
 from medmeld.registration.alignment import Alignment, rounded_up
 from medmeld.registration.verdict import DOUBTFUL_ERROR_MM
 from medmeld.space.transforms import Transform, jacobians, mean_move_mm
 
-_SAMPLES_PER_AXIS = 12  # of a region's box
+_SAMPLES_PER_AXIS = 12  # They are spread through a region's box.
 _NOTABLE_VOLUME_CHANGE = 0.1
 _UNMOVED_MM = 0.01
 
@@ -49,6 +49,12 @@ def carrying(source: Layer, target: Layer) -> Alignment | None:
     return max(alignments, key=lambda alignment: (alignment.doubtful, alignment.error_mm))
 
 
+def error_between(source: Layer, target: Layer, first_mm: np.ndarray | float, second_mm: np.ndarray | float) -> float:
+    """The mean error between two layers, from each one's own. That includes its parent's, which may be the other."""
+    is_chain = source.name == target.parent or target.name == source.parent
+    return float(np.sqrt(np.abs(first_mm**2 + (-1 if is_chain else 1) * second_mm**2)).mean())
+
+
 def with_carrying(rows: Sequence[Row], regions: Regions, source: Layer, target: Layer) -> list[Row]:
     """The rows of `regions`, which were carried from `source` to the world of `target`, with what that did to each."""
     if not (alignment := carrying(source, target)):
@@ -57,23 +63,21 @@ def with_carrying(rows: Sequence[Row], regions: Regions, source: Layer, target: 
     points = [to_reference.map_points(_points_of(regions, index)) for index in range(len(regions))]
     places = dict(zip(regions.names, points, strict=True))
     places |= {name: np.concatenate([points[at] for at in parts]) for name, parts in composites_of(regions).items()}
-    # Any other row is a total.
-    places |= {
-        row["region"]: np.concatenate([np.empty((0, 3)), *points]) for row in rows if row["region"] not in places
-    }
+    totals = (row["region"] for row in rows if row["region"] not in places)
+    places |= dict.fromkeys(totals, np.concatenate([np.empty((0, 3)), *points]))
     is_as_scanned = not alignment.doubtful and _is_unmoved(source, target)
-    effects = {name: _effect(each, source, target, alignment) for name, each in places.items()}
+    effects = {name: _effect(each, source, target, alignment.error_mm) for name, each in places.items()}
 
     def described(row: Row) -> Row:
         error_mm, change = effects[row["region"]]
-        notes = [row["note"]]
+        notes = []
         if error_mm is None and alignment.doubtful and len(places[row["region"]]):
             notes.append("The alignment that carried the region over is doubtful.")
         if error_mm is not None and error_mm > DOUBTFUL_ERROR_MM and not is_as_scanned:
             notes.append(f"The alignment is doubtful here: the region may lie up to {error_mm:g} mm off.")
         if change is not None and abs(change) > _NOTABLE_VOLUME_CHANGE:
             notes.append(f"Registration changed the region's volume by {change:+.0%}.")
-        return row | {"note": " ".join(filter(None, notes)), "alignment_error_mm": error_mm, "volume_change": change}
+        return noted(row, *notes) | {"alignment_error_mm": error_mm, "volume_change": change}
 
     return list(map(described, rows))
 
@@ -93,9 +97,7 @@ def overlap(name: str, layers: tuple[str, str], first: Patch, second: Patch, gri
         [ndimage.distance_transform_edt(~a, grid.spacing)[b] for a, b in ((one, other), (other, one))]
     )
     dice = 2 * np.sum(masks[0] & masks[1]) / (masks[0].sum() + masks[1].sum())
-    return Overlap(
-        name, layers, round(float(dice), 3), round(float(distances.mean()), 2), round(float(distances.max()), 2)
-    )
+    return Overlap(name, layers, round(float(dice), 3), *np.round([distances.mean(), distances.max()], 2).tolist())
 
 
 def _is_unmoved(source: Layer, target: Layer) -> bool:
@@ -111,16 +113,12 @@ def _points_of(regions: Regions, index: int) -> np.ndarray:
     return points
 
 
-def _effect(
-    points: np.ndarray, source: Layer, target: Layer, alignment: Alignment
-) -> tuple[float | None, float | None]:
+def _effect(points: np.ndarray, source: Layer, target: Layer, overall_mm: float) -> tuple[float | None, float | None]:
     """At points of the reference: the error between two layers, and the share by which a volume grows on the way."""
     if not len(points):
         return None, None
     first, second = (layer.alignment.error_at(points) if layer.parent else 0.0 for layer in (source, target))
-    # A layer's error includes its parent's.
-    is_chain = source.name == target.parent or target.name == source.parent
-    error_mm = float(np.sqrt(np.abs(first**2 + (-1 if is_chain else 1) * second**2)).mean())
-    error_mm = error_mm if np.isfinite(error_mm) else alignment.error_mm  # an earlier release stored no map
+    error_mm = error_between(source, target, first, second)
+    error_mm = error_mm if np.isfinite(error_mm) else overall_mm  # An earlier release stored no map.
     change = jacobians(between(source, target), source.transform.map_points(points)).mean() - 1
     return rounded_up(error_mm) if np.isfinite(error_mm) else None, round(float(change), 3) + 0.0

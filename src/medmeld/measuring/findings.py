@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, zip_longest
+from itertools import combinations, product, zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
 from medmeld.core.errors import MedmeldError
@@ -38,12 +38,9 @@ class DrawnRegions:
 
     def on(self, target: Layer, layers: Mapping[str, Layer]) -> Regions:
         """The same regions in another layer's world."""
-        source = layers[self.layer]
-        return (
-            self.regions
-            if source is target
-            else self.regions.moved(between(source, target), target.image, inverse=True)
-        )
+        if (source := layers[self.layer]) is target:
+            return self.regions
+        return self.regions.moved(between(source, target), target.image, inverse=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,13 +128,16 @@ def tabulate(
                 for scan, pose in zip_longest(frames, poses)
             )
             curve = list(map(quantities.with_corrected, curve, means))
-        composites = quantities.composites_of(regions)
-        curve = [quantities.with_asymmetry(quantities.with_composites(rows, composites)) for rows in curve]
-        tables.append(Table(regions, curve, matrix))
+        for rows, (name, members) in product(curve, quantities.composites_of(regions).items()):
+            rows.append(quantities.combined(name, [rows[at] for at in members]))
+        tables.append(Table(regions, [*map(quantities.with_asymmetry, curve)], matrix))
     if asked.reference is None:
         return tables
     bases = [rows[found[1]] for rows in tables[found[0]].frames] if found else [{"mean": known_mean}]
-    return [table._replace(frames=list(map(quantities.with_ratios, table.frames, bases))) for table in tables]
+    for table in tables:
+        for rows, base in zip(table.frames, bases, strict=True):
+            rows[:] = [quantities.with_ratios(row, base) for row in rows]
+    return tables
 
 
 def findings_of(
@@ -145,30 +145,18 @@ def findings_of(
 ) -> list[Findings]:
     reference, findings = next(iter(layers.values())), []
     placed = [(each.on(target, layers), layers[each.layer]) for each in sets]
+    counts = Counter(name for each in sets for name in each.regions.names)
     for own, table in zip(sets, tabulate(target, placed, Threshold(), asked), strict=True):
         source, count = layers[own.layer], len(own.regions)
         rows = with_carrying(table.frames[0], table.regions, source, target)
         if are_outside(rows) and not reaches(own.regions, source.image):
-            raise MedmeldError(
-                "No region lies within any of the scans. Give the regions that were drawn on one of them."
-            )
-        findings.append(
-            Findings(own.on(reference, layers), rows[:count], target.name, True, rows[count:], table.matrix)
-        )
-    return _named_apart(findings, sets, titles_of(layers))
-
-
-def _named_apart(findings: list[Findings], sets: Sequence[DrawnRegions], titles: Mapping[str, str]) -> list[Findings]:
-    """A tumour is often outlined on each scan under one name, so such rows say whose outline they are."""
-    counts = Counter(name for each in sets for name in each.regions.names)
-
-    def named(row: Row, layer: str) -> Row:
-        return row | {"region": f"{row['region']} on {titles[layer]}"} if counts[row["region"]] > 1 else row
-
-    return [
-        replace(each, rows=[named(row, own.layer) for row in each.rows])
-        for each, own in zip(findings, sets, strict=True)
-    ]
+            raise MedmeldError("No region lies within any of the scans. Give those that were drawn on one of them.")
+        # A tumour is often outlined on each scan under one name, so such rows say whose outline they are.
+        for row in (row for row in rows[:count] if counts[row["region"]] > 1):
+            row["region"] += f" on {titles_of(layers)[own.layer]}"
+        shown = own.on(reference, layers)
+        findings.append(Findings(shown, rows[:count], target.name, True, rows[count:], table.matrix))
+    return findings
 
 
 def reference_mean(reference: str, sets: Sequence[DrawnRegions], target: Layer, layers: Mapping[str, Layer]) -> float:
@@ -177,9 +165,8 @@ def reference_mean(reference: str, sets: Sequence[DrawnRegions], target: Layer, 
     number, index = quantities.find_reference(named, reference)
     regions = named[number]
     parts = [*([at] for at in range(len(regions))), *quantities.composites_of(regions).values()][index]
-    (rows,) = measure_frames(
-        [target.image], replace(regions, regions=tuple(regions.regions[at] for at in parts)), Threshold()
-    )
+    chosen = replace(regions, regions=tuple(regions.regions[at] for at in parts))
+    (rows,) = measure_frames([target.image], chosen, Threshold())
     if not (mean := quantities.combined(reference, rows)["mean"] or 0) > 0:
         raise MedmeldError(f"The reference region {reference!r} has no uptake in {target.origin}. Choose another.")
     return mean
@@ -191,12 +178,9 @@ def hottest_of(layer: Layer, reference: Layer) -> Findings | None:
         return None
     from medmeld.measuring.growing import as_regions, hottest_spots
 
-    scan, back = layer.image, layer.transform.inverse()
-    found = hottest_spots(
-        scan,
-        Threshold(),
-        lambda spot: reference.image.geometry.contains(back.map_points(scan.geometry.to_world(spot.summit))),
-    )
+    scan, shown = layer.image, reference.image.geometry
+    to_reference = Affine(scan.geometry.affine).then(layer.transform.inverse())
+    found = hottest_spots(scan, Threshold(), lambda spot: shown.contains(to_reference.map_points(spot.summit)))
     spots, threshold = as_regions(scan, found, Threshold())
     (rows,) = measure_frames([scan], spots, threshold)
     return Findings(spots.moved(layer.transform, reference.image), rows, layer.name, are_drawn=False) if rows else None

@@ -9,14 +9,14 @@ import numpy as np
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.io import limits
-from medmeld.measuring.points import SEARCH_MM
+from medmeld.measuring.picks import SEARCH_MM
 from medmeld.measuring.spots import Spot, find_spots, tissue_level, uphill, values_at, voxels_near
 from medmeld.measuring.statistics import Threshold, may_be_uptake
 from medmeld.regions.region import Provenance, Region, Regions
 from medmeld.regions.shapes import Mask
 
-RIVAL_SHARE = 0.5  # of the hottest voxel near a point: a lower summit is background, unless it stands out
-_MOST_SPOTS = 5  # PERCIST measures up to five lesions
+RIVAL_SHARE = 0.5  # A summit below this share of the hottest voxel near a point is background, unless it stands out.
+_MOST_SPOTS = 5  # PERCIST measures up to five lesions.
 _DEEPER = 3  # Each search for the hottest spots goes this many times lower than the last.
 _THRESHOLDED = Provenance("AUTOMATIC", "Threshold")
 _GROWN = Provenance("SEMIAUTOMATIC", "Threshold about a point")
@@ -63,17 +63,15 @@ def as_regions(
     scan: Image, spots: Mapping[str, Spot], asked: Threshold, *, are_picked: bool = False
 ) -> tuple[Regions, Threshold]:
     """The outlines, with notes on anything but the `asked` threshold that shaped them; and how they were really cut."""
-    regions = []
+    regions, raised = [], {name: spot.threshold.value for name, spot in spots.items() if spot.threshold != asked}
     for name, spot in spots.items():
         shape = Mask(spot.mask, scan.geometry.cropped(spot.box[0], spot.mask.shape).affine)
-        is_raised = spot.threshold != asked
-        notes = [
-            f"Cut at {spot.threshold.value:.0%} of its maximum, to keep it out of the tissue around it."
-        ] * is_raised
+        notes = []
+        if name in raised:
+            notes.append(f"Cut at {raised[name]:.0%} of its maximum, to keep it out of the tissue around it.")
         if any(spot.touches):
             notes.append(f"It ends at a valley, to part it from a {'hotter' if spot.touches[0] else 'cooler'} spot.")
         regions.append(Region(name, shape, note=" ".join(notes), provenance=_GROWN if are_picked else _THRESHOLDED))
-    raised = {name: spot.threshold.value for name, spot in spots.items() if spot.threshold != asked}
     return Regions(tuple(regions), scan.header), replace(asked, raised=raised)
 
 

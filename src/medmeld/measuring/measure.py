@@ -9,12 +9,12 @@ from medmeld.measuring.carrying import carrying, with_carrying
 from medmeld.measuring.findings import DrawnRegions, Table, tabulate
 from medmeld.measuring.picks import Picks
 from medmeld.measuring.quantities import Quantities, combined, with_same_keys
-from medmeld.measuring.statistics import PLACE_KEYS, VALUE_KEYS, Row, Threshold
-from medmeld.measuring.table import AMOUNTS, are_outside, as_curves
+from medmeld.measuring.statistics import Columns, Row, Threshold, blank_row, merged, place_of
+from medmeld.measuring.table import are_outside, as_curves
 from medmeld.regions.region import Regions
 from medmeld.registration.alignment import Alignment
 
-TOTAL = "Total"
+_AMOUNTS = "volume_ml", "total", "metabolic_volume_ml", "metabolic_total"
 
 
 class Measurements(list[Row]):
@@ -38,21 +38,14 @@ class Measurements(list[Row]):
 
 
 def measure_drawn(
-    target: Layer,
-    sets: Sequence[DrawnRegions],
-    picks: Picks,
-    threshold: Threshold,
-    asked: Quantities,
-    curves: bool,
+    target: Layer, sets: Sequence[DrawnRegions], picks: Picks, threshold: Threshold, asked: Quantities, curves: bool
 ) -> Measurements:
     """The rows of every set of regions, each carried over from the layer that it was drawn on."""
-    layers = picks.layers
-    rows = _measure(
-        target, [(each.on(target, layers), layers[each.layer]) for each in sets], picks, threshold, asked, curves
-    )
+    placed = [(each.on(target, picks.layers), picks.layers[each.layer]) for each in sets]
+    rows = _measure(target, placed, picks, threshold, asked, curves)
     if are_outside(rows):
-        remedy = " If they were drawn on another scan, name it with --like (in Python, like=)." * (len(layers) == 1)
-        raise MedmeldError(f"No region lies within the scan.{remedy}")
+        remedy = " If they were drawn on another scan, name it with --like (in Python, like=)."
+        raise MedmeldError("No region lies within the scan." + remedy * (len(picks.layers) == 1))
     return rows
 
 
@@ -91,19 +84,17 @@ def _measure(
         sets = [*sets, (sphere, picks.picked_on)]
     dynamic = target.frames if curves and target.frames and len(target.frames.chosen) > 1 else None
     tables, rows = tabulate(target, sets, threshold, asked, dynamic), []
-    if total:
-        tables[0] = tables[0]._replace(frames=[[*rows, _total(rows, target.image)] for rows in tables[0].frames])
+    for spots in tables[0].frames if total else ():
+        spots.append(_total(spots, target.image))
     for table, (_, source) in zip(tables, sets, strict=True):
         own = as_curves(table.frames, dynamic.scan) if dynamic else table.frames[0]
         rows += with_carrying(own, table.regions, source, target)
     return Measurements(with_same_keys(rows), target.image, tables[0], carrying(sets[0][1], target))
 
 
-def _total(rows: Sequence[Row], scan: Image) -> Row:
+def _total(rows: Sequence[Columns], scan: Image) -> Row:
     """The tumour burden. Two points on one spot count once."""
-    spots = list({tuple(row[key] for key in PLACE_KEYS): row for row in rows}.values())
-    if not spots:
-        blank = dict.fromkeys(("region", "volume_ml", *VALUE_KEYS, "units", *PLACE_KEYS, "coverage", "note"))
-        return blank | dict.fromkeys(AMOUNTS, 0.0) | {"region": TOTAL, "units": scan.units, "note": "No spot is left."}
-    amounts = {key: [spot[key] for spot in spots] for key in AMOUNTS}
-    return combined(TOTAL, spots) | {key: sum(values) for key, values in amounts.items() if None not in values}
+    spots = [*{str(place_of(row)): row for row in rows}.values()]
+    total = combined("Total", spots) if spots else blank_row("Total", scan.units, "No spot is left.")
+    amounts = {key: [spot[key] for spot in spots] for key in _AMOUNTS}
+    return merged(total, {key: float(sum(values)) for key, values in amounts.items() if None not in values})

@@ -25,18 +25,18 @@ from medmeld.system.threads import thread_map
 from medmeld.tissue.morphology import distance_to
 
 _DEVIATIONS_PER_FWHM = math.sqrt(8 * math.log(2))
-_CELLS_PER_FWHM = 2.5  # regions are drawn in cells at least this fine, as long as they can be afforded
-_MOST_CELLS = 30_000_000  # about 400 MB
-_MOST_COMPARTMENTS = 2000  # the time to solve for them grows with the cube of their number
+_CELLS_PER_FWHM = 2.5  # Regions are drawn in cells at least this fine, as long as they can be afforded.
+_MOST_CELLS = 30_000_000  # They take about 400 MB.
+_MOST_COMPARTMENTS = 2000  # The time to solve for them grows with the cube of their number.
 _REACH_DEVIATIONS = 3.5
-_MARGIN_FWHM = 2.5  # around the regions: the voxels that are fitted, and what they see in turn
-_POINTS_PER_SIDE = 8  # of the box, to follow it through a deformation
-_LEAST_SHARE = 1e-3  # of a voxel's value; a compartment that gives less is left out of its equation
-_FITTED_SHARE = 0.02  # voxels that have less than this from the regions say nothing about them
-_SHELL_MM = 5.0  # about the depth of fluid and bone over a brain, and then of the scalp
+_MARGIN_FWHM = 2.5  # The margin holds the voxels that are fitted, and what they see in turn.
+_POINTS_PER_SIDE = 8  # These follow the box through a deformation.
+_LEAST_SHARE = 1e-3  # A compartment that gives less of a voxel's value is left out of its equation.
+_FITTED_SHARE = 0.02  # Voxels that have less than this from the regions say nothing about them.
+_SHELL_MM = 5.0  # Fluid and bone over a brain are about this deep, and so is the scalp.
 _SHELLS = 3
-_DARK_SHARE = 0.3  # of the anatomical scan's median in the regions: fluid, bone and air lie below it
-_LEAST_SEEN = 0.25  # of a region's signal must fall within the scan, or it cannot be told from its neighbours
+_DARK_SHARE = 0.3  # Fluid, bone and air lie below this share of the anatomical scan's median in the regions.
+_LEAST_SEEN = 0.25  # With less of its signal in the scan, a region cannot be told from its neighbours.
 
 
 class TransferMatrix:

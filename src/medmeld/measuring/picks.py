@@ -1,5 +1,6 @@
 """What a user points at instead of drawing: spots to measure, spots to leave out, and a reference sphere."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -7,19 +8,35 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
+from medmeld.core.geometry import Geometry
 from medmeld.layers.layer import Layer
 from medmeld.measuring.carrying import between
 from medmeld.measuring.findings import DrawnRegions
-from medmeld.measuring.points import SEARCH_MM
 from medmeld.regions.region import Provenance, Region, Regions
 from medmeld.regions.shapes import Mask
 
 if TYPE_CHECKING:
     from medmeld.measuring.spots import Spot
 
-SPHERE = "Sphere"
+Point = Sequence[float] | str
+
+SEARCH_MM = 10  # A point that was picked by eye, or on another scan, misses a lesion by up to this.
+_COORDINATE = re.compile(r"([RLAPSI]?)\s*([-+]?\d+(?:\.\d*)?)\s*(?:MM)?")
 _SPHERE_RANGE_MM = (2, 200)
-_SPHERE_CELLS = 101  # across it, which draws its surface to a hundredth of its width
+_SPHERE_CELLS = 101  # So many across it draw its surface to a hundredth of its width.
+
+
+def parse_point(point: Point) -> np.ndarray:
+    """RAS+ millimetres, from three numbers or from text such as `12,-3,40` or `R 12, P 3, S 40`."""
+    numbers = (f"{each:f}" if isinstance(each, float) else str(each) for each in np.ravel(point).tolist())
+    parts = [_COORDINATE.fullmatch(part.strip()) for part in re.split("[,;\N{MIDDLE DOT}]", ",".join(numbers).upper())]
+    if len(parts) != 3 or not all(part and part[1] in ("RL", "AP", "SI")[axis] for axis, part in enumerate(parts)):
+        raise MedmeldError(f"Cannot read the point {point!r}. Write RAS millimetres: 12,-3,40 or R12,P3,S40.")
+    return np.array([float(part[2]) * (-1 if part[1] and part[1] in "LPI" else 1) for part in parts if part])
+
+
+def nearest_voxel(grid: Geometry, points: np.ndarray) -> np.ndarray:
+    return np.rint(grid.to_voxels(points)).astype(int).clip(0, np.array(grid.shape) - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +74,7 @@ class Picks:
         affine = np.diag([*[self.sphere_mm / _SPHERE_CELLS] * 3, 1])
         affine[:3, 3] = centre - half * affine[0, 0]
         inside = np.linalg.norm(np.indices([_SPHERE_CELLS] * 3) - half, axis=0) <= _SPHERE_CELLS / 2
-        region = Region(SPHERE, Mask(inside, affine), provenance=Provenance("MANUAL"))
+        region = Region("Sphere", Mask(inside, affine), provenance=Provenance("MANUAL"))
         return Regions((region,), target.image.header)
 
     def kept(self, *visits: tuple[Layer, Mapping[str, "Spot"]]) -> list[dict[str, "Spot"]]:
@@ -67,9 +84,7 @@ class Picks:
         for each in self.excluded:
             if isinstance(each, str):
                 if each.casefold() not in names:
-                    raise MedmeldError(
-                        f"Cannot exclude {each!r}, as there is no such spot. Take its name from the table."
-                    )
+                    raise MedmeldError(f"Cannot exclude {each!r}: there is no such spot. Take a name from the table.")
                 dropped.add(names[each.casefold()])
             elif isinstance(each, np.ndarray):
                 dropped.add(self._nearest(each, visits))
@@ -80,16 +95,14 @@ class Picks:
 
     def _nearest(self, point: np.ndarray, visits: Sequence[tuple[Layer, Mapping[str, "Spot"]]]) -> str:
         distances = [
-            (np.linalg.norm(layer.image.geometry.to_world(spot.voxels) - self.on(layer, point), axis=1).min(), name)
+            (spot.distance_mm(layer.image, self.on(layer, point)), name)
             for layer, spots in visits
             for name, spot in spots.items()
         ]
         distance, name = min(distances, default=(np.inf, ""))
         if distance > SEARCH_MM:
             place = ",".join(f"{each:g}" for each in point)
-            raise MedmeldError(
-                f"No spot lies within {SEARCH_MM} mm of {place}, which is to be excluded. Check the point."
-            )
+            raise MedmeldError(f"No spot lies within {SEARCH_MM} mm of {place}, which is to be excluded. Check it.")
         return name
 
 

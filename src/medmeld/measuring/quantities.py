@@ -8,17 +8,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.measuring.statistics import PLACE_KEYS, Row
+from medmeld.measuring.statistics import PLACE_KEYS, Columns, Row, merged, noted
+from medmeld.measuring.table import WHOLLY_COVERED
 from medmeld.regions import freesurfer
 from medmeld.regions.region import Regions
 
-_FWHM_RANGE_MM = (0.3, 30.0)  # from a scanner for mice to the coarsest SPECT
-_RATIOS = {"suvr": "mean", "suvr_max": "max", "suvr_peak": "peak"}
-_CORRECTED_RATIO = "corrected_suvr"
+_FWHM_RANGE_MM = (0.3, 30.0)  # This runs from a scanner for mice to the coarsest SPECT.
 _ASYMMETRIES = {"asymmetry": "mean", "corrected_asymmetry": "corrected_mean"}
 _SIDES = {"left": "left", "lh": "left", "l": "left", "right": "right", "rh": "right", "r": "right"}
 _SIDE_WORD = re.compile(rf"(?<![^\W_])({'|'.join(_SIDES)})(?![^\W_])[\W_]?", re.IGNORECASE)
-_WHOLLY_COVERED = 0.995
 
 
 @dataclass(frozen=True)
@@ -83,59 +81,54 @@ def find_reference(sets: Sequence[Regions], reference: str) -> tuple[int, int]:
 
 
 def with_corrected(rows: list[Row], means: Sequence[float | None]) -> list[Row]:
-    return [row | {"corrected_mean": mean} for row, mean in zip(rows, means, strict=True)]
+    note = "The corrected mean is below zero, so the region is too small or too cold to be corrected."
+    corrected = (merged(row, {"corrected_mean": mean}) for row, mean in zip(rows, means, strict=True))
+    return [noted(row, note * ((row["corrected_mean"] or 0) < 0 < (row["mean"] or 0))) for row in corrected]
 
 
-def with_composites(rows: list[Row], composites: Mapping[str, list[int]]) -> list[Row]:
-    return [*rows, *(combined(name, [rows[at] for at in members]) for name, members in composites.items())]
-
-
-def with_ratios(rows: list[Row], reference: Row) -> list[Row]:
+def with_ratios(row: Columns, reference: Columns) -> Row:
     if reference["mean"] is None:
         raise MedmeldError(f"The reference region {reference['region']!r} has no voxel in the scan. Choose another.")
-    ratios = {name: (key, reference["mean"]) for name, key in _RATIOS.items()}
-    if "corrected_mean" in reference:
-        ratios[_CORRECTED_RATIO] = "corrected_mean", reference["corrected_mean"]
+    ratios = {"suvr": ("mean", "mean"), "suvr_max": ("max", "mean"), "suvr_peak": ("peak", "mean")}
+    ratios |= {"corrected_suvr": ("corrected_mean", "corrected_mean")} if "corrected_mean" in reference else {}
     # A dynamic scan's first frames may be empty.
-    return [
-        row | {name: row[key] / base if base and row[key] is not None else None for name, (key, base) in ratios.items()}
-        for row in rows
-    ]
+    known = {name: (row[key], reference[base]) for name, (key, base) in ratios.items()}
+    return merged(row, {name: own / base if base and own is not None else None for name, (own, base) in known.items()})
 
 
 def with_asymmetry(rows: list[Row]) -> list[Row]:
     """Where two names differ only by their side, both rows get left less right, over the mean of the two."""
-    pairs: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    pairs: dict[str, dict[str, list[Columns]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         if match := _SIDE_WORD.search(row["region"]):
             structure = (row["region"][: match.start()] + row["region"][match.end() :]).strip("-_ ()")
             pairs[structure][_SIDES[match[1].lower()]].append(row)
     keys = {name: key for name, key in _ASYMMETRIES.items() if rows and key in rows[0]}
-    added: dict[str, Row] = {}
+    added: dict[str, Columns] = {}
     for structure, sides in pairs.items():
         if len(sides["left"]) == len(sides["right"]) == 1:
             (left,), (right,) = sides["left"], sides["right"]
             indices = {name: _asymmetry(left[key], right[key]) for name, key in keys.items()}
             added |= {sides[side][0]["region"]: {"structure": structure, "side": side, **indices} for side in sides}
     unpaired = dict.fromkeys(("structure", "side", *keys))
-    return [row | added.get(row["region"], unpaired) for row in rows] if added else rows
+    return [merged(row, added.get(row["region"], unpaired)) for row in rows] if added else rows
 
 
 def with_same_keys(rows: Sequence[Row]) -> list[Row]:
     """One table from the rows of several sets of regions."""
     blank = dict.fromkeys(key for row in rows for key in row)
-    return [blank | row for row in rows]
+    return [merged(blank, row) for row in rows]
 
 
 def _is_brain(regions: Regions) -> bool:
     return freesurfer.is_freesurfer(region.label for region in regions)
 
 
-def combined(name: str, parts: Sequence[Row]) -> Row:
+def combined(name: str, parts: Sequence[Columns]) -> Row:
     """The row of regions that do not overlap, taken together. A threshold is each one's own, so it has none."""
     row = dict.fromkeys(parts[0]) | {"region": name, "units": parts[0]["units"]}
     if not (seen := [part for part in parts if part["mean"] is not None]):
-        return row | {"volume_ml": 0.0, "coverage": 0.0, "note": "The region lies outside the scan."}
+        return merged(row, {"volume_ml": 0.0, "coverage": 0.0, "note": "The region lies outside the scan."})
     hottest = max(seen, key=lambda part: part["max"])
     row |= {key: hottest[key] for key in ("max", *PLACE_KEYS)}
     for key, combine in (("volume_ml", sum), ("total", sum), ("peak", max), ("min", min)):
@@ -150,7 +143,7 @@ def combined(name: str, parts: Sequence[Row]) -> Row:
     whole_ml = len(parts) * np.mean([part["volume_ml"] / (part["coverage"] or 1) for part in seen])
     coverage = float(row["volume_ml"] / whole_ml)
     note = f"The scan covers only about {coverage:.0%} of the region, and the numbers are of that part."
-    return row | {"coverage": coverage, "note": note if coverage < _WHOLLY_COVERED else ""}
+    return merged(row, {"coverage": coverage, "note": note if coverage < WHOLLY_COVERED else ""})
 
 
 def _asymmetry(left: float | None, right: float | None) -> float | None:

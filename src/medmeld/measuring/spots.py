@@ -9,14 +9,15 @@ import numpy as np
 
 from medmeld.core.image import Image
 from medmeld.measuring.flooding import BODY_SHARE, Flood, flood
+from medmeld.measuring.picks import nearest_voxel
 from medmeld.measuring.statistics import Threshold
 
 # A faint spot's threshold can lie below the organ that it is in. It is then cut at the next of these shares.
 HIGHER_SHARES = (0.55, 0.7, 0.85)
-MOST_SPREAD = 20  # times the volume at the next share; no tumour of 21 sarcomas grows by more than 7
-FEWEST_VOXELS = 8  # a narrower outline counts as this many, since a voxel of noise can be all of it
-_BODY_SHARE_OF_MAXIMUM = 0.01  # a cut between air and body that no one spot can raise above the body
-_AROUND = np.array(list(product((-1, 0, 1), repeat=3)))[:, ::-1]  # by slice, then by row, then by column
+MOST_SPREAD = 20  # From one share to the next, none of 21 sarcomas grows more than sevenfold.
+FEWEST_VOXELS = 8  # A narrower outline counts as this many, since a voxel of noise can be all of it.
+_BODY_SHARE_OF_MAXIMUM = 0.01  # This parts air from body where one spot has raised the mean above the body.
+_AROUND = np.array(list(product((-1, 0, 1), repeat=3)))[:, ::-1]  # They go by slice, row and then column.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,9 @@ class Spot:
     @property
     def maximum(self) -> float:
         return float(self.values[0])
+
+    def distance_mm(self, scan: Image, point: np.ndarray) -> float:
+        return float(np.linalg.norm(scan.geometry.to_world(self.voxels) - point, axis=1).min())
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +167,7 @@ def find_spots(scan: Image, threshold: Threshold, least: float, marked: Sequence
 def voxels_near(scan: Image, point: np.ndarray, reach_mm: float) -> np.ndarray:
     """The voxel nearest to a point, and then all that lie within reach of it."""
     grid, last = scan.geometry, np.array(scan.shape) - 1
-    nearest, reach = np.rint(grid.to_voxels(point)).astype(int).clip(0, last), np.ceil(reach_mm / grid.spacing)
+    nearest, reach = nearest_voxel(grid, point), np.ceil(reach_mm / grid.spacing)
     box = map(slice, np.maximum(nearest - reach, 0).astype(int), np.minimum(nearest + reach, last).astype(int) + 1)
     voxels = np.mgrid[*box].T.reshape(-1, 3)
     return np.vstack([nearest, voxels[np.linalg.norm(grid.to_world(voxels) - point, axis=1) <= reach_mm]])

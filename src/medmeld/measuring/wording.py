@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-_MOST_DECIMALS = 8  # a smaller number is easier to read with an exponent
+_MOST_DECIMALS = 8  # A smaller number is easier to read with an exponent.
 _HEADINGS = {
     "frame": "Frame",
     "start_s": "Start, s",
@@ -44,7 +44,8 @@ def numbers(rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str
     # Composites have no threshold, and a brain's table has no use for one.
     if "threshold" in keys and any(row.get("structure") and row["mean"] and row["threshold"] is None for row in rows):
         keys = [key for key in keys if not key.startswith(("threshold", "metabolic"))]
-    return [_HEADINGS[key] for key in keys], [[significant(row.get(key)) for key in keys] for row in rows]
+    cells = [[significant(row.get(key), 1 if key == "alignment_error_mm" else 4) for key in keys] for row in rows]
+    return [_HEADINGS[key] for key in keys], cells
 
 
 def brief(row: Mapping[str, Any]) -> str:

@@ -1,1 +1,3 @@
-"""The offline page and the figures."""
+"""The report, a cohort's index, and figures."""
+
+DISCLAIMER = "For research only. Not a medical device, and not for diagnosis or treatment."

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from medmeld.measuring.findings import Findings
-from medmeld.measuring.statistics import Row
+from medmeld.measuring.statistics import Columns
 from medmeld.measuring.wording import significant
 from medmeld.regions import freesurfer
 from medmeld.report.legend import round_step
@@ -42,7 +42,7 @@ def with_atlas(slabs: list[Slab], plan: Plan, marks: Mapping[str, Mark]) -> list
 def atlas_entries(marks: Mapping[str, Mark]) -> list[dict[str, str]]:
     """What the viewer says of each region when it is pointed at."""
 
-    def values(row: Row) -> str:
+    def values(row: Columns) -> str:
         return ", ".join(f"{_COLUMNS[key][0]} {significant(row[key], 3)}" for key in _charted_keys(row))
 
     return [{"name": mark.row["region"], "values": values(mark.row)} for mark in marks.values() if mark.is_of_atlas]
@@ -52,33 +52,33 @@ def side_chart(findings: Sequence[Findings], marks: Mapping[str, Mark]) -> dict[
     """What sides.html reads: for each structure that has two sides, where their values lie along one scale."""
     landmarks = {mark.row["region"]: name for name, mark in marks.items() if mark.is_of_atlas}
     fluid = {region.name for each in findings for region in each.regions if region.label in _NOT_CHARTED}
-    rows = [row for each in findings for row in (*each.composites, *(r for r in each.rows if r["region"] in landmarks))]
-    sides: dict[str, dict[str, Row]] = {}
+    rows: list[Columns] = [row for each in findings for row in each.composites]
+    rows += [row for each in findings for row in each.rows if row["region"] in landmarks]
+    sides: dict[str, dict[str, Columns]] = {}
     for row in rows:
         if row.get("side") and row["mean"] is not None and row["region"] not in fluid:
             sides.setdefault(row["structure"], {})[row["side"]] = row
     if not (pairs := {name: pair for name, pair in sides.items() if len(pair) == 2}):
         return None
     keys = _charted_keys(rows[0])
-    values = [row[key] for pair in pairs.values() for row in pair.values() for key in keys if row[key] is not None]
+    values = [row[key] for pair in pairs.values() for row in pair.values() for key in keys if (row[key] or 0) > 0]
+    values = values or [0]
     step = round_step((max(values) - min(values)) / (_MOST_TICKS - 1) or 1)
     ticks = step * np.arange(np.floor(min(values) / step), np.floor(max(values) / step) + 2)
 
     def percent(value: float) -> float:
         return round(float(100 * (value - ticks[0]) / (ticks[-1] - ticks[0])), 1)
 
-    def cell(pair: dict[str, Row], key: str) -> dict[str, Any]:
+    def cell(pair: dict[str, Columns], key: str) -> dict[str, Any]:
         asymmetry = pair["left"][_COLUMNS[key][1]]
         dots = [
             {"side": side, "at": percent(row[key]), "landmark": landmarks.get(row["region"])}
             | {"tip": f"{row['region']}: {significant(row[key], 3)}"}
             for side, row in pair.items()
-            if row[key] is not None
+            if (row[key] or 0) > 0
         ]
-        return {
-            "dots": dots,
-            "asymmetry": "" if asymmetry is None else f"{round(100 * asymmetry):+d}%".replace("+0", "0"),
-        }
+        percentage = "" if asymmetry is None else f"{round(100 * asymmetry):+d}%".replace("+0", "0")
+        return {"dots": dots, "asymmetry": percentage}
 
     return {
         "headings": [_COLUMNS[key][0] for key in keys],
@@ -90,6 +90,6 @@ def side_chart(findings: Sequence[Findings], marks: Mapping[str, Mark]) -> dict[
     }
 
 
-def _charted_keys(row: Row) -> list[str]:
+def _charted_keys(row: Columns) -> list[str]:
     """Ratios if there are any, or else means."""
     return [key for key in _COLUMNS if key in row and key.endswith("suvr") == ("suvr" in row)]

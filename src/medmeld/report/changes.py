@@ -1,6 +1,6 @@
 """Two visits in the report: both on one scale, their difference as a layer, and the table of changes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +12,12 @@ from medmeld.core.geometry import Geometry
 from medmeld.core.views import views_of
 from medmeld.display.pair import Source, make_pair
 from medmeld.display.windows import SignedWindow
+from medmeld.measuring.picks import nearest_voxel
 from medmeld.measuring.spots import tissue_level
-from medmeld.measuring.statistics import PLACE_KEYS
+from medmeld.measuring.statistics import Columns, place_of
 from medmeld.report.contents import Contents
 from medmeld.report.packing import layer_key
-from medmeld.report.regions import Mark, svg_outlines
+from medmeld.report.regions import Mark, Table, svg_outlines
 
 _COLOURS = {"matched": (0, 220, 255), "new": (60, 255, 120), "gone": (190, 130, 255)}
 _COLOURS |= {"rise": _COLOURS["new"], "fall": _COLOURS["gone"]}
@@ -54,22 +55,13 @@ def difference_source(comparison: Comparison, like: Source) -> Source:
     return Source(comparison.difference, SignedWindow(-top, top), like.axis, _SIGNED_MAP, title="Difference")
 
 
-def change_table(comparison: Comparison, grid: Geometry) -> dict[str, Any]:
-    """What regions.html and the viewer's list read."""
-    headings, cells = changes(comparison)
-    rows = []
-    for number, row in enumerate(comparison):
-        place = np.array([row[key] for key in PLACE_KEYS], float)
-        voxel = (
-            np.rint(grid.to_voxels(place)).astype(int).clip(0, np.array(grid.shape) - 1)
-            if grid.contains(place)
-            else None
-        )
-        mark = Mark(row, _COLOURS[row["status"]], None, voxel)
-        value = f"{row['status']}, {percent(row['change'])}"
-        rows.append({"landmark": f"changes-{number}", "mark": mark, "cells": cells[number], "value": value})
-    words = {"summary": summary(comparison), "cautions": comparison.cautions, "part": comparison.part}
-    return {"kind": "changes", "title": "Changes", "headings": headings, "rows": rows, **words}
+def change_table(comparison: Comparison, grid: Geometry) -> Table:
+    marks = [
+        Mark(row, _COLOURS[row["status"]], None, nearest_voxel(grid, place) if grid.contains(place) else None)
+        for row, place in zip(comparison, map(place_of, comparison), strict=True)
+    ]
+    values = [f"{row['status']}, {percent(row['change'])}" for row in comparison]
+    return Table("changes", "Changes", marks, *changes(comparison), values, summary(comparison))
 
 
 def with_visits(viewer: Mapping[str, Any], comparison: Comparison, names: list[str], grid: Geometry) -> dict[str, Any]:
@@ -85,7 +77,8 @@ def with_visits(viewer: Mapping[str, Any], comparison: Comparison, names: list[s
     difference = viewer["scans"][key]
     threshold = float(f"{_HIDDEN / _DIFFERENCE_TOP * difference['window']['high']:.2g}")
     # In a body, the greatest share may be that of a trace in the bowel.
-    steps = [abs((row.get("peak_after") or 0) - (row.get("peak_before") or 0)) for row in comparison]
+    rows: Sequence[Columns] = comparison
+    steps = [abs((row.get("peak_after") or 0) - (row.get("peak_before") or 0)) for row in rows]
     start = landmarks.get(f"changes-{np.argmax(steps or [0])}", landmarks["start"])
     return {
         **viewer,

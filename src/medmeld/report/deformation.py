@@ -16,18 +16,18 @@ from medmeld.registration.alignment import worst_place
 from medmeld.registration.verdict import MOST_ERROR_MM
 from medmeld.space.transforms import Affine, Transform, field_domain, jacobians, node_positions, rigid_part
 
-STRETCH_STEP = 1.0  # per cent
-_ERROR_WINDOW = Window(0, 15)  # millimetres
-_MOST_NODES_PER_AXIS = 64  # about as many as a registration's field has
+STRETCH_STEP = 1.0  # This is in per cent.
+_ERROR_WINDOW = Window(0, 15)  # This is in millimetres.
+_MOST_NODES_PER_AXIS = 64  # A registration's field has about as many.
 _MOST_POINTS = 20_000
-_LEAST_JACOBIAN = 0.01  # a given field may fold, where the stretch has no finite value
+_LEAST_JACOBIAN = 0.01  # A given field may fold, and there the stretch has no finite value.
 
 
 class DeformationLayers(NamedTuple):
     """On some grid of the anatomical scan, with NaN where there is no data."""
 
-    before: np.ndarray  # the second scan, placed by the matrices alone
-    stretch: np.ndarray  # by how many per cent its volume grew
+    before: np.ndarray  # This is the second scan, placed by the matrices alone.
+    stretch: np.ndarray  # Its volume grew by so many per cent.
 
 
 def deformation_layers(layer: Layer) -> Callable[[Geometry], DeformationLayers] | None:

@@ -12,6 +12,7 @@ from medmeld.core.image import Image
 from medmeld.display.colour_maps import BRAIN_LESION, BRAIN_TOP
 from medmeld.display.pair import Pair, Source
 from medmeld.display.windows import Window
+from medmeld.measuring.picks import nearest_voxel
 from medmeld.measuring.statistics import Threshold
 from medmeld.system.threads import thread_map
 
@@ -83,10 +84,6 @@ def _central_voxel(body: Body, source: Source) -> np.ndarray:
         voxels = voxels[is_covered]
     middle = grid.to_voxels(body.centre) if body.is_head else voxels.mean(axis=0)
     return voxels[np.square((voxels - middle) * grid.spacing).sum(axis=1).argmin()]
-
-
-def nearest_voxel(grid: Geometry, points: np.ndarray) -> np.ndarray:
-    return np.rint(grid.to_voxels(points)).astype(int).clip(0, np.array(grid.shape) - 1)
 
 
 def _focus_in_brain(source: Source, window: Window, centre: np.ndarray) -> np.ndarray | None:

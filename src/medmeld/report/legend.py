@@ -1,9 +1,12 @@
-"""What the scans are called, and what their greys and colours stand for."""
+"""What the scans are called, and what their greys, colours and lines stand for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.display.pair import Pair, Source
 from medmeld.display.two_tones import tinted
@@ -11,14 +14,20 @@ from medmeld.display.windows import LogWindow, Window
 from medmeld.fusion.catalogue import built_in
 from medmeld.layers.layer import ANATOMICAL, OTHER, AddedScan, titles_of
 
+Style = Literal["isolines", "thresholded"]
+
+# From the highest level down. The first serves alone for electrodes, so it is far from the colours of uptake.
+LEVEL_COLOURS = "#00e5ff", "#4dff88", "#f2ff4d", "#ffa64d", "#ff66d9", "#9d8cff", "#ffffff", "#a0a0a0"
+FILL_OPACITY = 0.65
+_BONE_HU, _METAL_HU = 300, 2500  # The densest bone stays under 2000, and a CT's scale may end at 3071.
+_MOST_STEPS = 6
 _MOST_TICKS = 5
-_LEAST_LOG_TICK = 0.15  # of the bar; lower labels would run into each other
+_LEAST_LOG_TICK = 0.15  # Labels below this share of the bar would run into each other.
 _COLOURS = 256
 
 
-@dataclass(frozen=True)
-class Tick:
-    position: float  # from 0 at the window's low end to 1 at its high end
+class Tick(NamedTuple):
+    position: float  # It runs from 0 at the window's low end to 1 at its high end.
     label: str
 
 
@@ -32,6 +41,17 @@ class Bar:
 
     def css_colour(self, position: float) -> str:
         return f"#{self.colours[round(position * (_COLOURS - 1))].tobytes().hex()}"
+
+
+class Levels(NamedTuple):
+    """How a third layer is drawn over two others. The values rise, and are in the layer's own units."""
+
+    style: Style
+    values: Sequence[float]
+
+    @property
+    def colours(self) -> Sequence[str]:
+        return LEVEL_COLOURS[len(self.values) - 1 :: -1]
 
 
 def scan_names(pair: Pair) -> tuple[str, str]:
@@ -104,3 +124,18 @@ def ticks(window: Window) -> list[Tick]:
         values = np.arange(np.ceil(window.low / step - 1e-6), np.floor(window.high / step + 1e-6) + 1) * step + 0.0
     places = np.linspace(0, 1, 4 * _COLOURS + 1)
     return [Tick(float(np.interp(value, window.values(places), places)), f"{value:g}") for value in values]
+
+
+def choose_levels(source: Source, style: Style | None = None, values: Sequence[float] = ()) -> Levels:
+    """By default a CT is thresholded at metal if it has any, or else at bone; any other scan has round isolines."""
+    if source.image.is_colour:
+        raise MedmeldError("A scan in colour has no levels to draw. Choose one of values.")
+    if len(values) > len(LEVEL_COLOURS) or not np.isfinite(values).all():
+        raise MedmeldError(f"Give at most {len(LEVEL_COLOURS)} levels, as numbers, but got {list(values)}.")
+    is_ct, top = source.image.units == "HU", float(np.fmax.reduce(source.image.data, axis=None, initial=0))
+    if not len(values) and is_ct:
+        values = [_METAL_HU if top > _METAL_HU else _BONE_HU]
+    elif not len(values):
+        step = round_step((top or 1) / _MOST_STEPS)
+        values = [float(f"{step * count:g}") for count in range(1, max(2, int(top / step) + 1))]
+    return Levels(style or ("thresholded" if is_ct else "isolines"), sorted(set(map(float, values))))

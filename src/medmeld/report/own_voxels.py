@@ -10,9 +10,8 @@ from medmeld.display.pair import Source
 from medmeld.io.volumes.template import to_itk_world
 from medmeld.layers.layer import Layer
 from medmeld.measuring import flooding, growing, spots
-from medmeld.measuring.peak import sphere_weights
-from medmeld.measuring.points import SEARCH_MM
-from medmeld.measuring.statistics import Threshold
+from medmeld.measuring.picks import SEARCH_MM
+from medmeld.measuring.statistics import Threshold, sphere_weights
 from medmeld.report.packing import Slab, layer_key, pack_codes, pack_values, size_of, steps_of
 from medmeld.space.itk import Worlds
 from medmeld.space.transforms import export_grid, node_positions
@@ -20,8 +19,8 @@ from medmeld.space.transforms import export_grid, node_positions
 _FIELD_STEP_MM = 0.01
 _MOST_NODES = 80**3  # A finer field would take megabytes from the scans.
 _MOST_OWN_VOXELS = 2**24
-_MOST_SHARE = 0.4  # of the page
-_MOST_CODE = 2**16  # of the whole numbers that a scanner stores, each slice with its own slope
+_MOST_SHARE = 0.4  # The layers' own voxels may take this share of the page.
+_MOST_CODE = 2**16  # A scanner stores whole numbers up to this, each slice with its own slope.
 _TRIAL_SLICES = 8
 
 # The script has the rules by which spots are grown, but takes their numbers from here.

@@ -25,22 +25,22 @@ from medmeld.report.focus import hottest_voxels
 from medmeld.report.legend import as_bytes, round_step
 from medmeld.system.threads import thread_map
 
-_MOST_VOXELS = 75_000_000  # of all the layers and the fusion, which is what a phone's browser can hold
+_MOST_VOXELS = 75_000_000  # A phone's browser can hold so many, in all the layers and the fusion.
 _MOST_LOSSLESS_VOXELS = 2**20
-_MOST_PICTURE_SIDE = 4096  # the largest canvas that every browser gives
+_MOST_PICTURE_SIDE = 4096  # Every browser gives a canvas of this size.
 _JPEG_QUALITY = 93
 _TRIAL_SLICES = 6
-_STANDS_OUT = 0.1  # of the window, above the block's mean
-_MOST_CODE = 2**31 - 128  # the largest float32 that fits in 32 bits
+_STANDS_OUT = 0.1  # A hot spot lies this share of the window above its block's mean.
+_MOST_CODE = 2**31 - 128  # This is the largest float32 that fits in 32 bits.
 
-Slab = dict[str, str]  # some slices of each layer, in Base64
+Slab = dict[str, str]  # It holds some slices of each layer, in Base64.
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     """How much detail goes into the page."""
 
-    grid: Geometry  # after merging
+    grid: Geometry  # Its voxels are the merged blocks.
     factors: np.ndarray
     steps: tuple[float, ...]
     is_deformed: bool

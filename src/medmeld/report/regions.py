@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, repeat
-from typing import Any
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,7 +13,8 @@ from medmeld.core.geometry import Geometry
 from medmeld.core.image import DOSE
 from medmeld.layers.layer import Layer
 from medmeld.measuring.findings import Findings
-from medmeld.measuring.statistics import PLACE_KEYS, Row
+from medmeld.measuring.picks import nearest_voxel
+from medmeld.measuring.statistics import Columns, place_of
 from medmeld.measuring.wording import numbers, significant
 from medmeld.regions.freesurfer import is_freesurfer
 from medmeld.regions.labels import NAMES_KEY
@@ -41,7 +42,7 @@ class Mark:
         is_of_atlas: It is one of the many regions that a brain is divided into.
     """
 
-    row: Row
+    row: Columns
     colour: Colour
     patch: Patch | None
     voxel: np.ndarray | None
@@ -59,6 +60,24 @@ class Mark:
         return [line + corner for island in outlines(np.moveaxis(self.patch.mask, axis, 0)[at]) for line in island]
 
 
+class Table(NamedTuple):
+    """What regions.html and the viewer's list read.
+
+    Attributes:
+        kind: `regions`, `spots` or `changes`. A row's landmark is this with its number.
+        values: For each row, the one number that the viewer's list shows.
+        caption: What the numbers are of.
+    """
+
+    kind: str
+    title: str
+    marks: Sequence[Mark]
+    headings: Sequence[str]
+    cells: Sequence[Sequence[str]]
+    values: Sequence[str]
+    caption: str
+
+
 def mark_regions(findings: Sequence[Findings], grid: Geometry) -> list[Mark]:
     # A file's own colours are mostly one red, which is lost in uptake.
     colours = cycle((*COLOURS, *_MORE_COLOURS))
@@ -73,10 +92,7 @@ def _marks(findings: Findings, grid: Geometry, colours: Iterator[Colour]) -> lis
         patches = regions.patches(grid)
         return [Mark(*each, patch, _middle(patch), is_atlas) for each, patch in zip(described, patches, strict=True)]
     # Spots were grown on the scan that was measured, so their transform also brings its points over.
-    places = findings.regions.transform.map_points(
-        np.array([[row[key] for key in PLACE_KEYS] for row in findings.rows])
-    )
-    voxels = np.rint(grid.to_voxels(places)).astype(int).clip(0, np.array(grid.shape) - 1)
+    voxels = nearest_voxel(grid, regions.transform.map_points(np.array([*map(place_of, findings.rows)])))
     return [Mark(*each, None, voxel) for each, voxel in zip(described, voxels, strict=True)]
 
 
@@ -107,30 +123,20 @@ def svg_outlines(marks: Sequence[Mark], axis: int) -> dict[int, list[tuple[str, 
     return planes
 
 
-def region_table(findings: Sequence[Findings], grid: Geometry, layer: Layer, title: str) -> dict[str, Any]:
-    """What regions.html and the viewer's list read, for findings of one kind, measured on `layer`."""
-    marks, first = [_on_maximum(mark, layer, grid) for mark in mark_regions(findings, grid)], findings[0]
+def region_table(findings: Sequence[Findings], grid: Geometry, layer: Layer, title: str) -> Table:
+    """For findings of one kind, measured on `layer`."""
+    marks, units = [_on_maximum(mark, layer, grid) for mark in mark_regions(findings, grid)], layer.image.units
     marks += [Mark(row, _ATLAS_COLOUR, None, None) for each in findings for row in each.composites]
-    headings, cells = numbers([mark.row for mark in marks])
-    kind = "regions" if first.are_drawn else "spots"
-    return {
-        "kind": kind,
-        "title": "Regions" if first.are_drawn else "Hottest spots",
-        "scan": title,
-        "units": first.rows[0]["units"],
-        "headings": headings,
-        "rows": [
-            {"landmark": f"{kind}-{n}", "mark": mark, "cells": cells[n], "value": _in_list(mark)}
-            for n, mark in enumerate(marks)
-        ],
-    }
+    kind, heading = ("regions", "Regions") if findings[0].are_drawn else ("spots", "Hottest spots")
+    caption = f"Measured on the {title} scan's own voxels, {f'in {units}' if units else 'whose units are not stated'}."
+    return Table(kind, heading, marks, *numbers([mark.row for mark in marks]), [*map(_in_list, marks)], caption)
 
 
 def _on_maximum(mark: Mark, layer: Layer, grid: Geometry) -> Mark:
     """A mark that leads to the very point of its listed maximum, if it is of uptake or dose and the grid holds it."""
     if mark.is_of_atlas or mark.row["max"] is None or not (layer.image.is_functional or layer.image.modality == DOSE):
         return mark
-    point = layer.transform.inverse().map_points(np.array([mark.row[key] for key in PLACE_KEYS]))
+    point = layer.transform.inverse().map_points(place_of(mark.row))
     return replace(mark, voxel=grid.to_voxels(point).round(3)) if grid.contains(point) else mark
 
 

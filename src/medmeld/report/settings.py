@@ -14,8 +14,7 @@ from medmeld.report.atlas import atlas_entries
 from medmeld.report.contents import Fusion
 from medmeld.report.deformation import STRETCH_STEP
 from medmeld.report.focus import Landmarks, body_box
-from medmeld.report.legend import has_stripes
-from medmeld.report.levels import FILL_OPACITY, LEVEL_COLOURS, choose_levels
+from medmeld.report.legend import FILL_OPACITY, LEVEL_COLOURS, choose_levels, has_stripes
 from medmeld.report.own_voxels import GROWING
 from medmeld.report.packing import Plan, layer_key
 from medmeld.report.regions import Mark, opening_voxel, svg_outlines

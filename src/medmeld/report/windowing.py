@@ -11,7 +11,7 @@ from medmeld.display.pair import Source
 from medmeld.display.windows import PRESETS, SCALES, SignedWindow, Window
 from medmeld.report.legend import as_bytes, palette
 
-STRETCH = {"low": -50, "high": 100, "scale": "signed", "map": "stretch"}  # per cent: from half the volume to twice
+STRETCH = {"low": -50, "high": 100, "scale": "signed", "map": "stretch"}  # The volume halves or doubles.
 
 _LEVELS = np.linspace(0, 1, 256, dtype=np.float32)
 _GREY, _INVERTED = "grey", "inverted grey"
@@ -19,10 +19,10 @@ _GREY, _INVERTED = "grey", "inverted grey"
 _MAPS = {"inferno": cv2.COLORMAP_INFERNO, "viridis": cv2.COLORMAP_VIRIDIS, "turbo": cv2.COLORMAP_TURBO}
 _SQUEEZED, _STRETCHED, _STRETCH_OPACITY = (0.2, 0.6, 1), (1, 0.45, 0.1), 0.85
 _CT_PRESETS = "soft-tissue", "lung", "bone", "brain"
-_SUV_TOPS = 5, 10, 20  # the linear scales that readers are used to
-_HU_REACH = Window(-1400, 2000)  # takes in every preset
-_REACH_WIDTHS = 2  # of any other scan's window
-_UPTAKE_THRESHOLD_LEVEL = 0.2  # about SUV 1, or a third of the cortex in a brain, which leaves resting tissue clear
+_SUV_TOPS = 5, 10, 20  # Readers are used to these linear scales.
+_HU_REACH = Window(-1400, 2000)  # This takes in every preset.
+_REACH_WIDTHS = 2  # The sliders of any other scan reach so many times its window.
+_UPTAKE_THRESHOLD_LEVEL = 0.2  # This is about SUV 1, or a third of the cortex, which leaves resting tissue clear.
 
 
 def scan_settings(source: Source, step: float) -> dict[str, Any]:

@@ -21,10 +21,16 @@ _MOST_TITLED = 4
 class Registration(NamedTuple):
     name: str
     verdict: str
-    tone: str  # a class in style.css
+    tone: str  # This is a class in style.css.
     explanation: str
     facts: Facts
     concern: tuple[bool, bool, float]  # The page leads with the greatest.
+
+
+class ScanFacts(NamedTuple):
+    name: str
+    facts: dict[str, str]
+    notes: Sequence[str]
 
 
 def title(titles: Sequence[str]) -> str:
@@ -68,16 +74,15 @@ def registration(name: str, alignment: Alignment, overlaps: Sequence[Overlap]) -
         verdict, tone = f"Good fit, within {error:g} mm", "good"
     else:
         verdict, tone = "Alignment not checked", "doubt" if is_volume else ""
-    return Registration(
-        name, verdict, tone, alignment.verdict, facts, (alignment.doubtful, tone == "doubt", np.nan_to_num(error))
-    )
+    concern = alignment.doubtful, tone == "doubt", np.nan_to_num(error)
+    return Registration(name, verdict, tone, alignment.verdict, facts, concern)
 
 
 def _listed(numbers: Iterable[float]) -> str:
     return ", ".join(f"{number:z.1f}" for number in numbers)
 
 
-def scan_facts(image: Image, digest: str, source: Source, step: float) -> dict[str, str]:
+def scan_facts(image: Image, digest: str, source: Source, step: float) -> ScanFacts:
     facts = {"Size": _by(image.shape)}
     if image.is_volume:
         facts["Voxel"] = f"{_by(image.spacing)} mm"
@@ -87,7 +92,7 @@ def scan_facts(image: Image, digest: str, source: Source, step: float) -> dict[s
         facts["Window"] += f", {source.window.scale} scale"
     facts["Read here to"] = "-" if image.is_colour else f"the nearest {step:g}"
     facts["SHA-256"] = digest[:_DIGEST_LETTERS]
-    return facts
+    return ScanFacts(source.title, facts, image.notes)
 
 
 def parameters(fusion: Fusion) -> Facts:

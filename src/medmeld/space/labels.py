@@ -37,7 +37,7 @@ def is_label_map(image: Image) -> bool:
     if texture == Texture.UNCLEAR and not image.modality:
         raise MedmeldError(
             "Nothing says whether it is a label map or a scan, and its voxels may be either. Say which with "
-            "--interpolation nearest or linear (in Python, labels=)."
+            "--labels or --no-labels (in Python, labels=)."
         )
     return texture == Texture.LABELS
 

@@ -15,7 +15,7 @@ from medmeld.io.sources import ScanSource, is_bare
 from medmeld.io.transforms import TransformSource
 from medmeld.layers.layer import AFTER, ANATOMICAL, BEFORE, Aligning
 from medmeld.layers.loading import Reading, find_frames, read_scan
-from medmeld.measuring.points import Point
+from medmeld.measuring.picks import Point
 from medmeld.measuring.statistics import may_be_uptake
 from medmeld.regions.reading import RegionSource
 from medmeld.registration.steering import Part, Start

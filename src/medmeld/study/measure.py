@@ -14,7 +14,7 @@ from medmeld.io.transforms import TransformSource
 from medmeld.layers.layer import Aligning
 from medmeld.layers.loading import Reading, find_frames, read_scan
 from medmeld.measuring.measure import Measurements
-from medmeld.measuring.points import Point
+from medmeld.measuring.picks import Point
 from medmeld.measuring.quantities import Quantities
 from medmeld.regions.reading import RegionSource
 from medmeld.registration.steering import Part, Start

@@ -22,8 +22,7 @@ from medmeld.layers.layer import OTHER, VIA, AddedScan, Layer, kind_of
 from medmeld.layers.loading import Reading, find_via, is_own_ct, read_scan
 from medmeld.measuring.carrying import between
 from medmeld.measuring.findings import Brain, DrawnRegions, drawn
-from medmeld.measuring.picks import Picks
-from medmeld.measuring.points import Point, parse_point
+from medmeld.measuring.picks import Picks, Point, parse_point
 from medmeld.regions.placement import drawn_on
 from medmeld.regions.reading import RegionSource, as_regions, files_of, find_regions, read_regions
 from medmeld.regions.region import Regions, require_patient

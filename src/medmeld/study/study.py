@@ -22,7 +22,7 @@ from medmeld.layers.loading import Reading, read_scan
 from medmeld.measuring.carrying import Overlap, between
 from medmeld.measuring.findings import Findings, findings_of, overlaps_of, reference_mean
 from medmeld.measuring.measure import Measurements, measure_drawn, measure_grown
-from medmeld.measuring.points import Point
+from medmeld.measuring.picks import Point
 from medmeld.measuring.quantities import Quantities
 from medmeld.measuring.statistics import Threshold, may_be_uptake
 from medmeld.regions.reading import RegionSource
@@ -389,7 +389,7 @@ class Study(Stack):
         """
         from medmeld.fusion.catalogue import find_method
         from medmeld.report.figure.figure import design_of, figure_of_pair, shown_result
-        from medmeld.report.levels import choose_levels
+        from medmeld.report.legend import choose_levels
 
         settings = _settings({key: options.pop(key) for key in MethodOptions.__optional_keys__ & options.keys()})
         names, pair, fusion = self.names(above, below), self.pair(above, below), self._fusion

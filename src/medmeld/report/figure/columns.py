@@ -18,7 +18,7 @@ from medmeld.report.legend import as_bytes, is_projected_in_grey, scan_names
 from medmeld.system.threads import thread_map
 
 Kind = Literal["anatomical", "other", "mip", "fused"]
-Content = str | Method | Source  # one of the words, a method to run, or a result
+Content = str | Method | Source  # A column shows one of the words, a method to run, or a result.
 
 DEFAULT_COLUMNS = ("anatomical", "other", "fused")
 _WORDS = (*DEFAULT_COLUMNS, "mip", "mri", "ct", "pet", "spect")

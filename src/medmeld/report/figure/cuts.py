@@ -1,8 +1,10 @@
-"""Which planes a figure shows, and how much of each."""
+"""Where a figure's planes meet, which it shows, and how much of each."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,17 @@ from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import Geometry
 from medmeld.core.views import View, views_of
 from medmeld.display.pair import Pair
-from medmeld.report.focus import body_box
+from medmeld.measuring.picks import Point, nearest_voxel, parse_point
+from medmeld.regions.region import Regions
+from medmeld.report.focus import body_box, find_landmarks
+from medmeld.report.regions import Mark, opening_voxel
 
-_MOST_ELONGATION = 3  # a thinner plane is given a wider frame, so that its letters fit
-_MOST_NUDGE = 0.4  # of a voxel; an outline passes half of one from the nearest centre
+Places = Point | Sequence[Point] | None
+
+_MOST_PLACES = 12
+_LIKE_A_POINT = re.compile(r"\d\W.*\d")
+_MOST_ELONGATION = 3  # A thinner plane is given a wider frame, so that its letters fit.
+_MOST_NUDGE = 0.4  # An outline passes half a voxel from the nearest centre, and must not cross it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +49,8 @@ class Cut:
         corners = self.middle + self.size / 2 * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
         voxels = np.linalg.solve(self.view.to_screen, corners.T)
         first, end = np.floor(voxels.min(axis=1)).clip(0), np.ceil(voxels.max(axis=1)) + 1
-        columns, rows = map(
-            slice, first.astype(int), np.minimum(end, np.take(self.grid.shape, self.view.plane_axes)).astype(int)
-        )
+        end = np.minimum(end, np.take(self.grid.shape, self.view.plane_axes))
+        columns, rows = map(slice, first.astype(int), end.astype(int))
         return rows, columns
 
     def outlines(self, mask: np.ndarray, corner: Sequence[int] | np.ndarray) -> list[np.ndarray]:
@@ -62,6 +70,54 @@ class Cut:
             parts: Any = generator.filled(level, np.inf)
             lines = [ring for points, ends in zip(*parts, strict=True) for ring in np.split(points, ends[1:-1])]
         return [(line + np.array([side.start for side in self.box[::-1]])) @ self.view.to_screen.T for line in lines]
+
+
+def find_places(pair: Pair, regions: Regions, marks: Sequence[Mark], at: Places) -> dict[str, np.ndarray]:
+    """Voxels of the pair's grid, by name. There is a mark for each region."""
+    if at is None or not len(at):
+        voxel = opening_voxel(marks)
+        return {"": find_landmarks(pair).start if voxel is None else voxel}
+    places: Any = [at] if isinstance(at, str) or isinstance(at[0], Real) else at
+    if len(places) > _MOST_PLACES:
+        raise MedmeldError(f"A figure shows at most {_MOST_PLACES} places, but got {len(places)}. Make several.")
+    found = {}
+    for number, place in enumerate(places, 1):
+        if isinstance(place, str) and (place in regions.names or not _LIKE_A_POINT.search(place)):
+            index = region_index(regions, place)
+            if (voxel := marks[index].voxel) is None:
+                raise MedmeldError(f"The region {place!r} lies outside the anatomical scan. Choose another.")
+            found[title_of(marks[index])] = voxel
+        else:
+            found[f"Point {number}"] = _voxel(pair, place)
+    return found
+
+
+def title_of(mark: Mark) -> str:
+    """The regions of a label volume without a table have only numbers."""
+    name = mark.row["region"]
+    return f"Region {name}" if name.isdigit() else name
+
+
+def region_index(regions: Regions, name: str) -> int:
+    if not regions:
+        raise MedmeldError(f"{name!r} is taken for the name of a region, but there are none. Give the regions too.")
+    return regions.index(name)
+
+
+def _voxel(pair: Pair, point: Point) -> np.ndarray:
+    grid = pair.anatomical.grid
+    if pair.anatomical.image.is_volume:
+        voxel, remedy = grid.to_voxels(parse_point(point)), "Give RAS millimetres, as the report shows them."
+    else:
+        remedy = "Give a pixel's column and row, such as 120,80."
+        try:
+            column, row = map(float, point.split(",") if isinstance(point, str) else point)
+        except ValueError:
+            raise MedmeldError(f"Cannot read the point {point!r}. {remedy}") from None
+        voxel = np.array([0, row, column])
+    if not grid.contains(place := grid.to_world(voxel)):
+        raise MedmeldError(f"The point {point} lies outside the anatomical scan. {remedy}")
+    return nearest_voxel(grid, place)
 
 
 def choose_cuts(

@@ -20,15 +20,13 @@ from medmeld.layers.layer import ANATOMICAL, AddedScan
 from medmeld.measuring.findings import Findings, drawn, findings_of
 from medmeld.measuring.wording import brief
 from medmeld.regions.region import Region, Regions
-from medmeld.report.disclaimer import DISCLAIMER
+from medmeld.report import DISCLAIMER
 from medmeld.report.figure.columns import DEFAULT_COLUMNS, Content, find_columns, make_columns
-from medmeld.report.figure.cuts import choose_cuts
+from medmeld.report.figure.cuts import Places, choose_cuts, find_places, region_index, title_of
 from medmeld.report.figure.layout import FULL_WIDTH, check_width, lay_out
 from medmeld.report.figure.outlines import find_atlas, find_levels, find_outlines
-from medmeld.report.figure.places import Places, find_places, region_index, title_of
 from medmeld.report.figure.sheet import Sheet
-from medmeld.report.legend import fused_source
-from medmeld.report.levels import Levels
+from medmeld.report.legend import Levels, fused_source
 from medmeld.report.regions import mark_regions
 
 if TYPE_CHECKING:

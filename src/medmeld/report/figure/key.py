@@ -17,7 +17,7 @@ from medmeld.report.figure.panel import NO_DATA
 from medmeld.report.figure.sheet import SMALL_PT, Sheet, fitted, lettering, text_height, text_width
 from medmeld.report.legend import Bar, is_projected_in_grey, projection_bar, scan_bar, scan_names, two_tone_bar
 
-# In millimetres.
+# These are in millimetres.
 _BAR_LENGTHS, _THICKNESS = (24, 38), 2.4
 _SWATCH, _SPACE = 4.5, 1.3
 _BETWEEN, _LEADING = 5, 1.5
@@ -92,7 +92,7 @@ def _bars(pair: Pair, columns: Sequence[Column], names: Sequence[str]) -> Iterat
     tinted = next((picture for picture in fused if picture.ndim == 3 and has_only_two_tones(picture)), None)
     if tinted is not None and (bar := two_tone_bar(pair, Image(tinted))):
         own = dict(zip(scan_names(pair), names, strict=True))
-        yield replace(bar, ticks=[replace(tick, label=own.get(tick.label, tick.label)) for tick in bar.ticks])
+        yield replace(bar, ticks=[tick._replace(label=own.get(tick.label, tick.label)) for tick in bar.ticks])
 
 
 def _with_any_units(name: str, image: Image) -> str:

@@ -17,14 +17,14 @@ from medmeld.report.figure.outlines import Contour
 from medmeld.report.figure.sheet import HEADING_PT, PICTURE_DPI, Sheet, fitted, text_height
 from medmeld.report.legend import is_projected_in_grey
 
-_ABOVE = {"ha": "center", "va": "bottom"}
+_ABOVE = {"ha": "center", "va": "bottom", "rotation_mode": "anchor"}
 
-# In millimetres.
-FULL_WIDTH = 174  # two columns of most journals
+# These are in millimetres.
+FULL_WIDTH = 174  # This fills two columns of most journals.
 _WIDTHS = 40, 500
 _MARGIN, _GUTTER, _BESIDE_TEXT = 0.5, 0.6, 0.8
-_LEAST_PANEL = 19  # narrower columns wrap
-_TALLEST_BAND = 200  # with the key and a caption, that fills a page
+_LEAST_PANEL = 19  # Narrower columns wrap.
+_TALLEST_BAND = 200  # With the key and a caption, this fills a page.
 
 
 class _Cell(NamedTuple):
@@ -69,9 +69,7 @@ def lay_out(
     sheet.set_layout_engine("none")
     placed = {}
     for row, top in zip(rows, tops, strict=False):
-        for (_, cut, column), axes in zip(
-            row.cells, _draw_row(sheet, row, scale, left, top + row.headroom), strict=True
-        ):
+        for cut, column, axes in _draw_row(sheet, row, scale, left, top + row.headroom):
             panel.draw_picture(axes, cut, column.pictures[cut], column.gaps.get(cut))
             if column.kind == "mip" and is_projected_in_grey(pair.other):
                 axes.set_facecolor("white")
@@ -121,16 +119,14 @@ def _room_for(words: str) -> float:
     return text_height(words, HEADING_PT) + _BESIDE_TEXT if words else 0
 
 
-def _draw_row(sheet: Sheet, row: _Row, scale: float, left: float, top: float) -> Iterator[Axes]:
+def _draw_row(sheet: Sheet, row: _Row, scale: float, left: float, top: float) -> Iterator[tuple[Cut, Column, Axes]]:
     """Write its words, and give the axes of each cell."""
     inset, height = _BESIDE_TEXT / 2, scale * row.size[1]
     if row.label:
-        sheet.write(
-            left - inset, top + height / 2, row.label, HEADING_PT, rotation=90, rotation_mode="anchor", **_ABOVE
-        )
-    for heading, cut, _ in row.cells:
+        sheet.write(left - inset, top + height / 2, row.label, HEADING_PT, rotation=90, **_ABOVE)
+    for heading, cut, column in row.cells:
         width = scale * cut.size[0]
         if heading:
             sheet.write(left + width / 2, top - inset, heading, HEADING_PT, **_ABOVE)
-        yield sheet.axes_at(left, top, width, height)
+        yield cut, column, sheet.axes_at(left, top, width, height)
         left += width + _GUTTER

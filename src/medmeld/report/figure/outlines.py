@@ -9,7 +9,7 @@ import numpy as np
 from medmeld.display.pair import Source
 from medmeld.regions.region import COLOURS
 from medmeld.report.figure.cuts import Cut
-from medmeld.report.levels import FILL_OPACITY, Levels
+from medmeld.report.legend import FILL_OPACITY, Levels
 from medmeld.report.regions import Mark
 
 _GREY, _ATLAS_COLOUR = "#b4b4b4", "#ffc861"
@@ -21,7 +21,7 @@ class Contour(NamedTuple):
     name: str
     colour: str
     lines: Mapping[tuple[Cut, bool], list[np.ndarray]]
-    fill: float = 0.0  # its opacity
+    fill: float = 0.0  # This is the fill's opacity.
     is_on_anatomy_only: bool = False
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
-from matplotlib.transforms import Affine2D, offset_copy
+from matplotlib.transforms import Affine2D, ScaledTranslation
 
 from medmeld.report.figure.cuts import Cut
 from medmeld.report.figure.sheet import lettering, text_width
@@ -19,9 +19,9 @@ NO_DATA: dict[str, Any] = {"hatch": "/////", "edgecolor": "#6f9fd0", "hatch_line
 _GROUND = {"facecolor": "black", "alpha": 0.55, "linewidth": 0, "boxstyle": "round,pad=0.12"}
 _INSET_PT = 2
 _TEXT_PT = 6.5
-_PANEL_MM, _OUTLINE_PT = (25, 55), (0.5, 0.8)  # outlines are thinner in narrower panels
+_PANEL_MM, _OUTLINE_PT = (25, 55), (0.5, 0.8)  # Outlines are thinner in narrower panels.
 _SCALE_BAR_MM, _SCALE_BAR_MARGIN_MM = 0.55, 1.3
-_LEAST_SCALE_BAR = 0.13  # of the panel's width; rounding makes it up to 2.5 times that
+_LEAST_SCALE_BAR = 0.13  # Rounding makes the bar up to 2.5 times this share of the panel's width.
 
 
 def draw_picture(axes: Axes, cut: Cut, picture: np.ndarray, gap: np.ndarray | None) -> None:
@@ -54,17 +54,10 @@ def draw_outline(axes: Axes, lines: Sequence[np.ndarray], colour: str, fill: flo
 
 def draw_letters(axes: Axes, letters: str) -> None:
     """The patient's sides, from the left edge clockwise."""
-    places = (
-        (0, 0.5, "left", "center"),
-        (0.5, 1, "center", "top"),
-        (1, 0.5, "right", "center"),
-        (0.5, 0, "center", "bottom"),
-    )
-    for letter, (x, y, across, down) in zip(letters, places, strict=False):
-        inset = offset_copy(
-            axes.transAxes, axes.get_figure(root=True), (1 - 2 * x) * _INSET_PT, (1 - 2 * y) * _INSET_PT, "points"
-        )
-        _write(axes, x, y, letter, transform=inset, ha=across, va=down)
+    for letter, (x, y) in zip(letters, ((0, 1), (1, 2), (2, 1), (1, 0)), strict=False):
+        across, up = ("left", "center", "right")[x], ("bottom", "center", "top")[y]
+        inset = ScaledTranslation((1 - x) * _INSET_PT / 72, (1 - y) * _INSET_PT / 72, axes.figure.dpi_scale_trans)
+        _write(axes, x / 2, y / 2, letter, transform=axes.transAxes + inset, ha=across, va=up)
 
 
 def draw_scale_bar(axes: Axes, cut: Cut) -> None:
