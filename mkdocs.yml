@@ -12,6 +12,7 @@ nav:
       - Reading and writing scans: files.md
       - Aligning scans: registration.md
       - Measuring regions: regions.md
+      - Two visits: visits.md
       - Brain regions and SUVR: brains.md
       - The report: report.md
       - Figures: figures.md
