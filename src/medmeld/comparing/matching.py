@@ -140,8 +140,9 @@ class _Lead:
 
     @property
     def is_notable(self) -> bool:
-        has_changed = self.height >= _INTENSE and not self.ratio < _STEADY
-        return self.is_measurable or has_changed or self.focal_contrast > _PLAIN
+        """Whether it is listed, whatever the other visit shows. A faint and steady spot must be a focus at both."""
+        is_clear = self.height >= _INTENSE or self.focal_contrast > _PLAIN
+        return self.is_measurable or (is_clear and not self.ratio < _STEADY)
 
     @cached_property
     def is_new_focus(self) -> bool:
@@ -169,7 +170,8 @@ def match(visits: tuple[Visit, Visit], threshold: Threshold) -> tuple[list[Lesio
         leads = _leads(visits, found)
 
     def is_listed(*leads: _Lead) -> bool:
-        return not threshold.is_relative or any(lead.is_notable for lead in leads)
+        are_foci = all(lead.focal_contrast > _PLAIN for lead in leads)
+        return not threshold.is_relative or are_foci or any(lead.is_notable for lead in leads)
 
     pairs = sorted(_pairs(leads), key=lambda pair: -max(lead.height for lead in pair))
     listed = [pair for rank, pair in enumerate(pairs) if rank < _ALWAYS_LISTED or is_listed(*pair)]
