@@ -122,10 +122,12 @@ def outcome(row, weights):
             break
     stated = np.dot(search["lengths"], weights["WEIGHTS"])
     stated[0] *= weights["MEAN_SHARE"]
-    most_mm = verdict.MOST_DEFORMED_ERROR_MM if verdict.Lengths(*search["lengths"][0]).bend else verdict.MOST_ERROR_MM
+    doubtful_mm, most_mm = verdict.DOUBTFUL_ERROR_MM, verdict.MOST_ERROR_MM
+    if verdict.Lengths(*search["lengths"][0]).bend:
+        doubtful_mm, most_mm = verdict.DOUBTFUL_DEFORMED_ERROR_MM, verdict.MOST_DEFORMED_ERROR_MM
     if chance > verdict.MOST_MISMATCH or stated[0] > most_mm:
         return {"Refused": 1}
-    counts = {"Written": 1, "Doubtful": chance > verdict.DOUBTFUL_MISMATCH or stated[0] > verdict.DOUBTFUL_ERROR_MM}
+    counts = {"Written": 1, "Doubtful": chance > verdict.DOUBTFUL_MISMATCH or stated[0] > doubtful_mm}
     if search["errors"] is None:
         return counts | {"Wrong": search["is_mismatch"]}
     is_within = np.less_equal(search["errors"], np.add(stated, ROUNDING_MM))

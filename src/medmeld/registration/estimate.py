@@ -154,5 +154,6 @@ def _estimate(best: Judged, transform: Transform, mode: AppliedMode, errors: Err
     most_local_mm = max(verdict.MOST_ERROR_MM, _LOCAL_FAULT_RATIO * errors.mean_mm)
     has_local_fault = best.is_precise and worst_place(image)[0] > most_local_mm
     is_loose = best.mismatch > verdict.DOUBTFUL_MISMATCH
-    doubtful = errors.mean_mm > verdict.DOUBTFUL_ERROR_MM or has_local_fault or is_loose
+    most_mm = verdict.DOUBTFUL_DEFORMED_ERROR_MM if mode == "deformable" else verdict.DOUBTFUL_ERROR_MM
+    doubtful = errors.mean_mm > most_mm or has_local_fault or is_loose
     return Estimate(transform, mode, best.pair.quality(transform), bool(doubtful), errors.mean_mm, image)

@@ -19,7 +19,7 @@ _MIRROR_LUCK = 0.35  # Anatomy so plain that it has an equal rival may fit this 
 _LEAST_STANDING = 1.6  # A pose that stands out less is one of many.
 _BESIDE_CELLS = 0.6  # A chance match seldom falls within this share of the coarsest cell of the headers.
 _PRECISE_AGREEMENT = 0.7
-_LEAST_GAIN = 1.1  # Between unlike scans, bending to noise raises the agreement of fine edges by less.
+_LEAST_GAIN = 1.05  # Between unlike scans, bending to noise raises the agreement of fine edges by less.
 _LEAST_BEND_MM = 3.0  # A deformation that moves nothing further is not worth giving up a matrix for.
 # Of the agreement of edges in the best pose. Headers that reach the first are overruled by a pose at any distance, and
 # those that reach the second only by one that lies beyond its own error.

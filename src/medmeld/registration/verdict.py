@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 MOST_ERROR_MM = 10.0  # The mode auto refuses a result that may be further off.
-# A deformation has no better fit to fall back on, so it is refused only where it may have reached other anatomy.
-MOST_DEFORMED_ERROR_MM = 20.0
 DOUBTFUL_ERROR_MM = 5.0  # This is about a PET's resolution.
+# A deformation's stated error grows with the bend that it undid, and a bent body is no sign of a fault. So it is
+# doubted only where a pose is refused, and refused only where it may have reached other anatomy.
+DOUBTFUL_DEFORMED_ERROR_MM, MOST_DEFORMED_ERROR_MM = 10.0, 20.0
 CHANCE_AGREEMENT = 0.3  # The edges of unrelated scans agree this well in their best pose.
 CLEAR_STANDING = 2.5  # A pose that stands out this far is worth a doubtful result, however loosely it fits.
 MOST_MISMATCH = 0.5  # A greater chance is refused.

@@ -23,12 +23,13 @@ _LUNG_SHEAR = 0.5
 _LUNG_BULK = 0.6  # Lungs fill and empty.
 _SOLID_BULK = 0.12  # Fat yields, as it does to a coil or a couch.
 _LEAN_BULK = 8.0  # Muscle, organs and tumours keep their volume.
-_ALIKE_LEAN_BULK = 50.0  # Two scans of one kind pull so much harder that they would undo a tumour's growth.
+_ALIKE_LEAN_BULK = 36.0  # Two scans of one kind pull so much harder that they would undo a tumour's growth.
 _BONE_SHEAR = 80.0  # Bone is all but rigid.
 _ALIKE_BONE_SHEAR = 8.0  # Two CTs show where bone lies, and a rigid one would hold the tissue beside it back.
 _BENDING = 0.15
 _LUNG_BENDING = 10.0
 _ANCHOR = 0.08
+_ALIKE_ANCHOR = 0.02  # Two CTs hardly drift, and a firmer tie would hold back a tumour that was pushed aside.
 _ANCHOR_WITHOUT_CT = 0.25  # Two MRI contrasts share less, and drift more.
 
 
@@ -42,7 +43,7 @@ class TissueShares:
         self._geometry, self._shear = scan.geometry, shear
         self._lean_bulk = _ALIKE_LEAN_BULK if are_alike else _LEAN_BULK
         self._bone_shear = _ALIKE_BONE_SHEAR if are_alike else _BONE_SHEAR
-        self._anchor = _ANCHOR if scan.units == "HU" else _ANCHOR_WITHOUT_CT
+        self._anchor = _ANCHOR_WITHOUT_CT if scan.units != "HU" else _ALIKE_ANCHOR if are_alike else _ANCHOR
         if scan.units == "HU":
             ranges = _AERATED_HU, _SOLID_HU, _LEAN_HU, _BONE_HU
             self._shares = [((scan.data - low) / np.float32(high - low)).clip(0, 1) for low, high in ranges]
