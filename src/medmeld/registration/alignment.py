@@ -23,7 +23,7 @@ _WHAT_WAS_DONE = {
     "none": "Left where its header puts it",
     "given": "Placed by the given transform",
 }
-_NOTABLE_ERROR_RATIO = 2  # The verdict names a place whose error is this many times the mean.
+_NOTABLE_ERROR_RATIO = 2  # The verdict names a place whose error is this many times the usual.
 _PIECE_MM = 12.0  # A Gaussian of this deviation is about as large as a tumour.
 _POINTS_PER_AXIS = 16
 
@@ -83,7 +83,9 @@ class Alignment:
         words = word_verdict(self.mode, self.error_mm, doubtful=self.doubtful, through=through)
         if self.errors is not None and self.mode != "none":
             worst_mm, place = worst_place(self.errors)
-            if worst_mm > max(DOUBTFUL_ERROR_MM, _NOTABLE_ERROR_RATIO * self.error_mm):
+            if worst_mm > max(
+                DOUBTFUL_ERROR_MM, _NOTABLE_ERROR_RATIO * np.median(self.errors.data[self.errors.coverage])
+            ):
                 words += (
                     f" Near RAS {tuple(place.round().astype(int).tolist())} it may be {math.ceil(worst_mm)} mm off."
                 )

@@ -115,7 +115,7 @@ def estimate_within(pair: ScanPair, part: Image, fitted: Image) -> Estimate:
         raise refusals.outside()
     moving = cropped_around(pair.moving, apply_matrix(start, outer), _REACH_WITHIN_MM)
     near = ScanPair(cropped_around(pair.fixed, outer, 0), moving, affine=pair.affine, start=start, within=fitted)
-    near.parts = pair.parts  # A crop no longer shows what it is a part of.
+    near.bodies = pair.bodies  # A crop no longer shows what it is a part of.
     if near.search.is_blank:
         raise refusals.outside()
     finding = near.find("nearby")

@@ -62,16 +62,15 @@ def clues(pair: ScanPair, candidate: Candidate) -> Clues:
 def lengths(pair: ScanPair, candidate: Candidate, places: Places) -> Lengths:
     """At each of the places."""
     transform, search = candidate.transform, pair.search
-    # No part of a rigid head can be out of place by itself. There a block only slides onto the skull's next layer.
-    may_slide = pair.is_structural and (candidate.is_deformed or not pair.is_head)
-    slide = slides_mm(pair.fixed, pair.moving, transform, places.points) if may_slide else 0.0
+    slide = slides_mm(pair.fixed, pair.moving, transform, places.points) if pair.is_structural else 0.0
     if candidate.is_deformed:
         bends = places.distances_mm(transform, Affine(rigid_part(transform, places.body_points)))
         around = gaussian(np.square(bends).reshape(places.grid.shape), _AROUND_MM / places.grid.spacing)
         return Lengths(slide=slide, bend=np.sqrt(np.sqrt(around).reshape(-1) * search.fine.cell_mm))
     return Lengths(
         scatter=candidate.finding.consensus.scatter_mm(places.points),
-        slide=slide,
+        # No part of a cranium can be out of place by itself. There a block only slides onto the skull's next layer.
+        slide=slide * ~pair.in_cranium(places.points, transform),
         tracer_cell=search.fine.cell_mm * pair.is_tracer_in_body,
         sag=search.coarse.cell_mm * (pair.is_tracer_in_body and not pair.has_ct),
     )

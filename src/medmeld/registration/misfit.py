@@ -1,6 +1,7 @@
 """Where a transform leaves two structural scans out of line, found by sliding small blocks of one over the other."""
 
 import numpy as np
+from scipy import ndimage
 
 from medmeld.core.geometry import Geometry, apply_matrix
 from medmeld.core.image import Image
@@ -40,6 +41,8 @@ def slides_mm(fixed: Image, moving: Image, transform: Transform, points: np.ndar
     moving = cropped_around(scalar_volume(moving), landed, 0)
     moved = _prepared(moving, cell_mm)
     is_shared = (_is_measured(fixed, nodes, cell_mm) & _is_measured(moving, landed, cell_mm)).reshape(grid.shape)
+    # At the rim of a field of view, blurring bends the edges, which then match better anywhere else.
+    is_shared = inner if (inner := ndimage.binary_erosion(is_shared)).any() else is_shared
     first = _directions(still.intensities, grid, still.mean_gradient) * is_shared
     second = _directions(moved.at(landed).reshape(grid.shape), grid, moved.mean_gradient) * is_shared
 

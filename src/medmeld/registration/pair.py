@@ -4,13 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from medmeld.core.body import find_body
+from medmeld.core.body import Body, find_body
 from medmeld.core.image import Image
 from medmeld.registration.rigid.consensus import Consensus
 from medmeld.registration.rigid.search import MIDDLE, Breadth, Finding, Search
 from medmeld.space.transforms import Transform
 
 FEWEST_SLICES_TO_DEFORM = 4  # A field needs nodes inside the volume along every axis.
+_SKULL_BASE_MM = 75  # The base of the skull lies this far below the middle of the brain.
 _SMALLER_FIELD_SHARE = 0.99  # Fields of view that are equal but for rounding keep their order.
 
 
@@ -40,17 +41,21 @@ class ScanPair:
         self._is_exchanged = within is None and moving_mm3 < _SMALLER_FIELD_SHARE * fixed_mm3
 
     @cached_property
-    def parts(self) -> set[str]:
-        return {find_body(scan).part for scan in (self.fixed, self.moving)}
-
-    @property
-    def is_head(self) -> bool:
-        return "head" in self.parts
+    def bodies(self) -> tuple[Body, Body]:
+        return find_body(self.fixed), find_body(self.moving)
 
     @property
     def is_soft(self) -> bool:
         """Whether they show a limb or a trunk. What cannot be told may be a head, which is rigid."""
-        return "body" in self.parts and not self.is_head
+        parts = {body.part for body in self.bodies}
+        return "body" in parts and "head" not in parts
+
+    def in_cranium(self, points: np.ndarray, transform: Transform) -> np.ndarray:
+        """Which points `(n, 3)` of `fixed` lie above the jaw and the neck, if either scan shows a head."""
+        for body, places in zip(self.bodies, (points, transform.map_points(points)), strict=True):
+            if body.is_head:
+                return places[:, 2] > body.centre[2] - _SKULL_BASE_MM
+        return np.zeros(len(points), bool)
 
     @property
     def has_depth(self) -> bool:

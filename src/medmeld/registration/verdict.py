@@ -43,7 +43,7 @@ class Lengths(NamedTuple):
 
     Attributes:
         scatter: Of a pose, how far it moves when it is fitted to half of the scan alone.
-        slide: Between structural scans of a body, how far the tissue around would have to slide to match better.
+        slide: Between structural scans, how far the tissue around would have to slide to match better.
         bend: Of a deformation, the geometric mean of the finest cell and how far it took the tissue around from a rigid
             pose. Between edges, a deformation is a guess.
         tracer_cell: For a tracer in a body, the finest cell. Its blurred outline biases both halves alike.

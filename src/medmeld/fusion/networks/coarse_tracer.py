@@ -1,7 +1,7 @@
 """Making use of a PET or SPECT of a body being much coarser than the anatomical scan that it is fused with.
 
 Its chroma is blurred, since a body's steep colours turn its noise into grain. On a fine grid it is also fused at half
-the size, and the anatomy's finest detail is put back as in the fast guided filter (He and Sun, 2015).
+the size, and the finest detail is put back as in the fast guided filter (He and Sun, 2015).
 """
 
 import cv2
@@ -13,7 +13,8 @@ from medmeld.fusion.method import SliceFunction
 _BLUR_MM = 1.6  # The tracer's resolution is two or three times as coarse.
 _FINE_PIXEL_MM = 1.2  # Two such pixels are still finer than a tracer's own.
 _AROUND = (5, 5)  # A gain is measured over this many of the larger pixels.
-_LEAST_GAIN = 0.2  # The network's finest band has the same.
+# With less of either scan's finest detail than this, the audit loses faint lesions of a few millimetres.
+_LEAST_GAIN, _TRACER_GAIN = 0.5, 0.6
 _NOISE = 0.01  # Where the anatomy has less detail than this share of its window, there is no gain to measure.
 
 
@@ -28,11 +29,13 @@ def for_coarse_tracer(fuse: SliceFunction, spacing: tuple[float, float]) -> tupl
     def at_half_size(anatomical: np.ndarray, other: np.ndarray) -> np.ndarray:
         small = np.stack([_halved(plane) for plane in anatomical])
         colours = np.array([[_halved(rgb[..., channel]) for rgb in other] for channel in range(3)])
-        fused = fuse(small, _softened(np.moveaxis(colours, 0, -1), deviations))
+        colours = np.moveaxis(colours, 0, -1)
+        fused = fuse(small, _softened(colours, deviations))
         planes = np.empty((3, *anatomical.shape), np.float32)
         for index, plane in enumerate(anatomical):
             gain = _gain(small[index], luma(fused[index]))
-            detail, held = _doubled(gain, plane.shape) * plane, gain * small[index]
+            detail = _doubled(gain, plane.shape) * plane + _TRACER_GAIN * luma(other[index])
+            held = gain * small[index] + _TRACER_GAIN * luma(colours[index])
             for channel, target in enumerate(planes[:, index]):
                 np.add(_doubled(fused[index, ..., channel] - held, plane.shape), detail, out=target)
         return np.moveaxis(planes, 0, -1)
