@@ -135,8 +135,8 @@ class _Lead:
 
     @property
     def is_measurable(self) -> bool:
-        """Whether its outline lies above normal organs, or the tissue beside it. A lower one is moved far by noise."""
-        return Threshold().level(self.height) >= _ORGANS or Threshold().level(self.focal_contrast) > 1
+        """Whether its outline lies above normal organs. A lower one may run through them, and noise moves it far."""
+        return Threshold().level(self.height) >= _ORGANS
 
     @property
     def is_notable(self) -> bool:
@@ -169,13 +169,15 @@ def match(visits: tuple[Visit, Visit], threshold: Threshold) -> tuple[list[Lesio
         found = thread_map(lambda visit: find_spots(visit.scan, threshold, threshold.value), visits)
         leads = _leads(visits, found)
 
-    def is_listed(*leads: _Lead) -> bool:
-        are_foci = all(lead.focal_contrast > _PLAIN for lead in leads)
-        return not threshold.is_relative or are_foci or any(lead.is_notable for lead in leads)
+    def is_listed(lead: _Lead) -> bool:
+        return lead.is_notable or not threshold.is_relative
 
-    pairs = sorted(_pairs(leads), key=lambda pair: -max(lead.height for lead in pair))
-    listed = [pair for rank, pair in enumerate(pairs) if rank < _ALWAYS_LISTED or is_listed(*pair)]
-    lesions = [Lesion(([one.spot], [two.spot]), one.is_measurable or two.is_measurable) for one, two in listed]
+    pairs, lesions = sorted(_pairs(leads), key=lambda pair: -max(lead.height for lead in pair)), []
+    for rank, (first, second) in enumerate(pairs):
+        contrast = min(first.focal_contrast, second.focal_contrast)
+        if rank < _ALWAYS_LISTED or contrast > _PLAIN or is_listed(first) or is_listed(second):
+            is_measurable = first.is_measurable or second.is_measurable or Threshold().level(contrast) > 1
+            lesions.append(Lesion(([first.spot], [second.spot]), is_measurable))
     paired, unseen, parts = {lead for pair in pairs for lead in pair}, 0, []
     for lead in (lead for lead in leads if lead not in paired):
         if math.isnan(lead.other_peak):
