@@ -8,6 +8,7 @@ import medmeld
 from medmeld.phantom import make_phantom
 from medmeld.space.itk import save_transform
 from medmeld.space.transforms import as_transform
+from tests.unjudged import given_transforms_are_not_judged  # noqa: F401
 
 SCANS = "mri.nii", "pet.nii"
 SHOWN = "--other-window", "0,6", "--colour-map", "hot", "--method", "blend"

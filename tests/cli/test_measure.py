@@ -14,6 +14,7 @@ from medmeld.regions.reading import as_regions
 from medmeld.space.itk import save_transform
 from medmeld.space.transforms import Affine
 from tests.regions.drawing import AFFINE, block, scan, structure_set
+from tests.unjudged import given_transforms_are_not_judged  # noqa: F401
 
 SHIFT = np.eye(4) + np.eye(4, k=3) * 200
 NAMES = "=cmd|' /C calc'!A0", 'GTV "P0042", <b>'

@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.comparing import CERVIX, ball, follow_up, place
 from medmeld import Image, MedmeldError, Study, compare, load, measure, save
+from tests.unjudged import given_transforms_are_not_judged  # noqa: F401
 
 AFFINE = np.diag([4.0, 4, 4, 1])
 PLACES = 4.0 * np.moveaxis(np.indices((56, 40, 60)), 0, -1)

@@ -10,6 +10,7 @@ import pytest
 from benchmarks.viewer import CHROMIUM_FLAGS
 from medmeld import Alignment, Study
 from tests.report.scenes import scans
+from tests.unjudged import given_transforms_are_not_judged  # noqa: F401
 
 
 def _write(folder, anatomical, other, method="blend", *, alignment=None, doubtful=False, regions=None, **display):
@@ -45,7 +46,8 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+        yield (launched := playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS))
+        launched.close()
 
 
 @pytest.fixture

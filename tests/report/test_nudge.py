@@ -106,7 +106,8 @@ def test_the_saved_transform_gives_what_the_page_showed(
     medmeld.save(other, f"{words[2]}.nii")
     done = command("fuse", f"{words[1]}.nii", f"{words[2]}.nii", *words[3:], "--method", "blend")
     assert done.status == 0, done.err
-    registered = medmeld.load("aligned.registered.nii.gz").data
+    # The registered scan's own file is rounded by more than a tenth of a millimetre of this slope.
+    registered = medmeld.resample(other, ct, "aligned.tfm").data
     # A threshold in the overlay shows where the drawn values pass it, which the readout of a tracer would not.
     tab.keyboard.press("c")
     tab.get_by_label("Opacity").fill("1")
