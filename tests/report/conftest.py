@@ -1,6 +1,6 @@
 import shutil
 import warnings
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from unittest import mock
 
@@ -50,28 +50,47 @@ def browser():
         launched.close()
 
 
+@pytest.fixture(scope="package")
+def spare_tabs():
+    """Those of a phone and of a desk, which earlier tests have left. A new one costs more than most tests do."""
+    return {True: [], False: []}
+
+
 @pytest.fixture
-def visit(browser):
+def visit(browser, spare_tabs):
     """Open a report. The test fails if the page logs anything, or asks for anything but itself."""
     trouble = []
 
+    def put_back(page, is_phone):
+        page.mouse.move(0, 0)
+        page.emulate_media(media="null")
+        page.goto("about:blank")
+        spare_tabs[is_phone].append(page)
+
     def go(path, width=1000, height=720, *, link="", is_phone=False):
-        page = browser.new_page(viewport={"width": width, "height": height}, has_touch=is_phone, is_mobile=is_phone)
+        # A cohort's index keeps decisions in the browser, so it gets a new one. It also asks for the files beside it.
+        is_index = path.name == "index.html"
+        own, spare = (path.parent if is_index else path).as_uri(), [] if is_index else spare_tabs[is_phone]
+        page = spare.pop() if spare else browser.new_page(has_touch=is_phone, is_mobile=is_phone)
+        cleanup.callback(page.context.close if is_index else partial(put_back, page, is_phone))
+        page.set_viewport_size({"width": width, "height": height})
         page.set_default_timeout(120_000)
-        # A cohort's index also asks for the files in its folder.
-        own = path.parent.as_uri() if path.name == "index.html" else path.as_uri()
-        page.on("console", lambda entry: trouble.append(entry.text))
-        page.on("pageerror", lambda error: trouble.append(str(error)))
-        page.on("request", lambda request: request.url.startswith(own) or trouble.append(request.url))
+        listeners = {
+            "console": lambda entry: trouble.append(entry.text),
+            "pageerror": lambda error: trouble.append(str(error)),
+            "request": lambda request: request.url.startswith(own) or trouble.append(request.url),
+        }
+        for event, listener in listeners.items():
+            page.on(event, listener)
+            cleanup.callback(page.remove_listener, event, listener)
         page.goto(path.as_uri() + link)
         while page.locator("#viewer[aria-busy=true]").count() and not trouble:
             page.wait_for_timeout(20)
         assert trouble == []
         return page
 
-    yield go
-    for context in browser.contexts:
-        context.close()
+    with ExitStack() as cleanup:
+        yield go
     assert trouble == []
 
 
