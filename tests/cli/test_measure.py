@@ -151,3 +151,12 @@ def test_a_mask_that_fits_both_scans_is_asked_about_and_a_manifest_can_answer(st
     (study / "cases.csv").write_text("id,anatomical,other,transform,regions,regions_on\n" + "".join(rows))
     assert command("batch", "cases.csv", "-o", "out", "--method", "blend", "--no-reports").status == 0
     assert [(row["id"], row["mean"]) for row in table(study / "out/measurements.csv")] == [("a", "8.0")]
+
+
+@pytest.mark.parametrize(
+    "flags", [("--onto", "near.nii", "--labels"), ("--like", "near.nii", "--interpolation", "nearest")]
+)
+def test_resample_takes_pythons_names_and_the_released_ones(study, command, flags):
+    save(Image(load("mri").data, AFFINE + np.eye(4, k=3) * 0.3), "near.nii")
+    assert "as a label map" in command("resample", "mri", *flags, "-o", "out.nii").err
+    assert np.array_equal(load("out.nii").data, load("mri").data)

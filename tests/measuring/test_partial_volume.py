@@ -69,3 +69,12 @@ def test_regions_may_overlap_or_be_cut_off_and_voxels_may_be_missing(ball):
 def test_an_impossible_resolution_is_refused(ball, fwhm_mm):
     with pytest.raises(medmeld.MedmeldError, match="the scan's resolution, from"):
         medmeld.measure(scanned(ball[2]), ball[0], fwhm_mm=fwhm_mm)
+
+
+def test_a_corrected_mean_below_zero_says_why():
+    labels = np.ones((30, 30, 30), np.uint8)
+    labels[14:16, 14:16, 14:16] = 2
+    # The scan is sharper than it is said to be, so the cold speck is corrected too far.
+    pet = medmeld.Image(np.where(labels == 2, 0.5, 5.0), np.diag([2.0, 2, 2, 1]), "PT")
+    around, speck = medmeld.measure(pet, medmeld.Image(labels, pet.affine), fwhm_mm=6)
+    assert speck["corrected_mean"] < 0 and "below zero" in speck["note"] and around["note"] == ""
