@@ -57,9 +57,9 @@ class Lengths(NamedTuple):
     sag: np.ndarray | float = 0.0
 
 
-LOG_ODDS = Clues(agreement=-11.8, detail=-13.9, symmetry=3.89, turn=8.87, distance=0.475, constant=6.32)
-WEIGHTS = Lengths(scatter=1.67, slide=2.11, bend=2.21, tracer_cell=0.752, sag=0.904)
-MEAN_SHARE = 0.829  # A mean over the body varies less than the error at one place, so its bound is lower.
+LOG_ODDS = Clues(agreement=-11.8, detail=-13.9, symmetry=3.89, turn=8.88, distance=0.472, constant=6.31)
+WEIGHTS = Lengths(scatter=1.67, slide=2.29, bend=2.15, tracer_cell=0.752, sag=0.904)
+MEAN_SHARE = 0.83  # A mean over the body varies less than the error at one place, so its bound is lower.
 
 
 def mismatch_chance(clues: Clues) -> float:
