@@ -2,7 +2,7 @@
 import { drawAtlas } from "./atlas.js";
 import { edges } from "./edges.js";
 import { ACCENT, drawCrosshair, drawRegions, drawScaleBar, stroke } from "./marks.js";
-import { $, settings } from "./page.js";
+import { $, clamp, settings } from "./page.js";
 import { eachPane } from "./panes.js";
 import { gaps, perSlice, plane } from "./planes.js";
 import { drawRulers } from "./rulers.js";
@@ -20,16 +20,23 @@ const hatching = new OffscreenCanvas(HATCH_PIXELS, HATCH_PIXELS).getContext("2d"
 hatching.fillStyle = "#7f9cc0b0";
 for (let i = 0; i < HATCH_PIXELS; i++) hatching.fillRect(i, HATCH_PIXELS - 1 - i, 1, 1);
 
-// Missing data must not pass for no uptake.
+// Missing data must not pass for no uptake. Only the box around the gaps is drawn, since that is often a thin strip.
 function hatch({ context, view, matrix }, layer) {
-  const mask = gaps(view, layer);
+  const { mask, corners } = gaps(view, layer) ?? {};
   if (!mask) return;
-  const scratch = new OffscreenCanvas(view.width, view.height).getContext("2d");
+  const points = corners.map((corner) => matrix.transformPoint(corner));
+  const [[left, right], [top, bottom]] = [
+    [points.map(({ x }) => x), view.width],
+    [points.map(({ y }) => y), view.height],
+  ].map(([places, size]) => [Math.min(...places), Math.max(...places) + 1].map((at) => Math.floor(clamp(at, 0, size))));
+  if (left === right || top === bottom) return;
+  const scratch = new OffscreenCanvas(right - left, bottom - top).getContext("2d");
+  scratch.translate(-left, -top);
   place(scratch, mask, matrix);
   scratch.globalCompositeOperation = "source-in";
   scratch.fillStyle = scratch.createPattern(hatching.canvas, "repeat");
   scratch.fillRect(0, 0, view.width, view.height);
-  context.drawImage(scratch.canvas, 0, 0);
+  context.drawImage(scratch.canvas, left, top);
 }
 
 function paint(scene, name, { opacity = 1, threshold } = {}) {

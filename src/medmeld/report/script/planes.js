@@ -49,13 +49,15 @@ export function plane(view, layer, threshold) {
   });
 }
 
-// Opaque where a layer has no data; undefined if it has data everywhere.
+// A mask that is opaque where a layer has no data, and the corners of a box around that. Undefined if there is no gap.
 export function gaps(view, layer) {
-  return perSlice(view, `gaps in ${layer}`, placing(view, layer), (canvas) => {
-    const codes = codesOf(view, layer);
+  return perSlice(view, `gaps in ${layer}`, placing(view, layer), (last) => {
+    const [codes, [columns]] = [codesOf(view, layer), view.size];
     if (!codes.includes(NO_DATA)) return undefined;
     const mask = new Int32Array(codes.length);
     for (let i = 0; i < codes.length; i++) mask[i] = codes[i] === NO_DATA ? -1 : 0;
-    return asCanvas(mask, view.size, canvas);
+    const rows = [Math.floor(mask.indexOf(-1) / columns) - 1, Math.floor(mask.lastIndexOf(-1) / columns) + 2];
+    const corners = rows.flatMap((y) => [0, columns].map((x) => ({ x, y })));
+    return { mask: asCanvas(mask, view.size, last?.mask), corners };
   });
 }
