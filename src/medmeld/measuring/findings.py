@@ -172,20 +172,6 @@ def reference_mean(reference: str, sets: Sequence[DrawnRegions], target: Layer, 
     return mean
 
 
-def hottest_of(layer: Layer, reference: Layer) -> Findings | None:
-    """The hottest spots of a PET or SPECT that the reference covers; `None` for any other kind of scan."""
-    if not (layer.image.is_functional and layer.image.is_volume) or layer.image.is_colour:
-        return None
-    from medmeld.measuring.growing import as_regions, hottest_spots
-
-    scan, shown = layer.image, reference.image.geometry
-    to_reference = Affine(scan.geometry.affine).then(layer.transform.inverse())
-    found = hottest_spots(scan, Threshold(), lambda spot: shown.contains(to_reference.map_points(spot.summit)))
-    spots, threshold = as_regions(scan, found, Threshold())
-    (rows,) = measure_frames([scan], spots, threshold)
-    return Findings(spots.moved(layer.transform, reference.image), rows, layer.name, are_drawn=False) if rows else None
-
-
 def _matrix(target: Layer, regions: Regions, source: Layer, fwhm_mm: float, pose: Transform) -> "TransferMatrix":
     """For a time point at which the patient had moved by `pose`."""
     from medmeld.measuring.partial_volume import TransferMatrix

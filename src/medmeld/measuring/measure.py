@@ -6,13 +6,14 @@ from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.layers.layer import Layer
 from medmeld.measuring.carrying import carrying, with_carrying
-from medmeld.measuring.findings import DrawnRegions, Table, tabulate
+from medmeld.measuring.findings import DrawnRegions, Findings, Table, tabulate
 from medmeld.measuring.picks import Picks
 from medmeld.measuring.quantities import Quantities, combined, with_same_keys
 from medmeld.measuring.statistics import Columns, Row, Threshold, blank_row, merged, place_of
-from medmeld.measuring.table import are_outside, as_curves
+from medmeld.measuring.table import are_outside, as_curves, measure_frames
 from medmeld.regions.region import Regions
 from medmeld.registration.alignment import Alignment
+from medmeld.space.transforms import Affine
 
 _AMOUNTS = "volume_ml", "total", "metabolic_volume_ml", "metabolic_total"
 
@@ -68,6 +69,20 @@ def measure_grown(
     regions, threshold = growing.as_regions(scan, spots, threshold, are_picked=bool(picks.points))
     sets = [(regions, picks.picked_on if picks.points else target)]
     return _measure(target, sets, picks, threshold, asked, curves, total=total)
+
+
+def hottest_of(layer: Layer, reference: Layer) -> Findings | None:
+    """The hottest spots of a PET or SPECT that the reference covers; `None` for any other kind of scan."""
+    if not (layer.image.is_functional and layer.image.is_volume) or layer.image.is_colour:
+        return None
+    from medmeld.measuring.growing import as_regions, hottest_spots
+
+    scan, shown = layer.image, reference.image.geometry
+    to_reference = Affine(scan.geometry.affine).then(layer.transform.inverse())
+    found = hottest_spots(scan, Threshold(), lambda spot: shown.contains(to_reference.map_points(spot.summit)))
+    spots, threshold = as_regions(scan, found, Threshold())
+    (rows,) = measure_frames([scan], spots, threshold)
+    return Findings(spots.moved(layer.transform, reference.image), rows, layer.name, are_drawn=False) if rows else None
 
 
 def _measure(

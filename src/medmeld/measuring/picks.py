@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
-from medmeld.core.geometry import Geometry
 from medmeld.layers.layer import Layer
 from medmeld.measuring.carrying import between
 from medmeld.measuring.findings import DrawnRegions
@@ -33,10 +32,6 @@ def parse_point(point: Point) -> np.ndarray:
     if len(parts) != 3 or not all(part and part[1] in ("RL", "AP", "SI")[axis] for axis, part in enumerate(parts)):
         raise MedmeldError(f"Cannot read the point {point!r}. Write RAS millimetres: 12,-3,40 or R12,P3,S40.")
     return np.array([float(part[2]) * (-1 if part[1] and part[1] in "LPI" else 1) for part in parts if part])
-
-
-def nearest_voxel(grid: Geometry, points: np.ndarray) -> np.ndarray:
-    return np.rint(grid.to_voxels(points)).astype(int).clip(0, np.array(grid.shape) - 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,7 @@ import numpy as np
 
 from medmeld.core.image import Image
 from medmeld.measuring.flooding import BODY_SHARE, Flood, flood
-from medmeld.measuring.picks import nearest_voxel
-from medmeld.measuring.statistics import Threshold
+from medmeld.measuring.statistics import Threshold, nearest_voxel
 
 # A faint spot's threshold can lie below the organ that it is in. It is then cut at the next of these shares.
 HIGHER_SHARES = (0.55, 0.7, 0.85)

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from medmeld.core.errors import MedmeldError
+from medmeld.core.geometry import Geometry
 from medmeld.core.image import Image
 
 VALUE_KEYS = ("mean", "sd", "min", "max", "peak", "total", "threshold", "metabolic_volume_ml", "metabolic_total")
@@ -75,6 +76,10 @@ def noted(row: Row, *notes: str) -> Row:
 def place_of(row: Columns) -> np.ndarray:
     """The place of a row's maximum, which is NaN if it has none."""
     return np.array([row.get(key) for key in PLACE_KEYS], float)
+
+
+def nearest_voxel(grid: Geometry, points: np.ndarray) -> np.ndarray:
+    return np.rint(grid.to_voxels(points)).astype(int).clip(0, np.array(grid.shape) - 1)
 
 
 def placed_at(point: np.ndarray) -> Columns:

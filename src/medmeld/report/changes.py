@@ -12,9 +12,8 @@ from medmeld.core.geometry import Geometry
 from medmeld.core.views import views_of
 from medmeld.display.pair import Source, make_pair
 from medmeld.display.windows import SignedWindow
-from medmeld.measuring.picks import nearest_voxel
 from medmeld.measuring.spots import tissue_level
-from medmeld.measuring.statistics import Columns, place_of
+from medmeld.measuring.statistics import Columns, nearest_voxel, place_of
 from medmeld.report.contents import Contents
 from medmeld.report.packing import layer_key
 from medmeld.report.regions import Mark, Table, svg_outlines

@@ -12,8 +12,7 @@ from medmeld.core.image import Image
 from medmeld.display.colour_maps import BRAIN_LESION, BRAIN_TOP
 from medmeld.display.pair import Pair, Source
 from medmeld.display.windows import Window
-from medmeld.measuring.picks import nearest_voxel
-from medmeld.measuring.statistics import Threshold
+from medmeld.measuring.statistics import Threshold, nearest_voxel
 from medmeld.system.threads import thread_map
 
 _MARGIN_MM = 15

@@ -8,7 +8,7 @@ from typing import Any
 from medmeld.core.views import CONVENTION
 from medmeld.display.pair import Pair
 from medmeld.layers.layer import title_of, titles_of
-from medmeld.measuring.findings import hottest_of
+from medmeld.measuring.measure import hottest_of
 from medmeld.report import changes, wording
 from medmeld.report.atlas import side_chart, with_atlas
 from medmeld.report.contents import Contents

@@ -13,8 +13,7 @@ from medmeld.core.geometry import Geometry
 from medmeld.core.image import DOSE
 from medmeld.layers.layer import Layer
 from medmeld.measuring.findings import Findings
-from medmeld.measuring.picks import nearest_voxel
-from medmeld.measuring.statistics import Columns, place_of
+from medmeld.measuring.statistics import Columns, nearest_voxel, place_of
 from medmeld.measuring.wording import numbers, significant
 from medmeld.regions.freesurfer import is_freesurfer
 from medmeld.regions.labels import NAMES_KEY

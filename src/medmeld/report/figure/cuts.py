@@ -14,7 +14,8 @@ from medmeld.core.errors import MedmeldError
 from medmeld.core.geometry import Geometry
 from medmeld.core.views import View, views_of
 from medmeld.display.pair import Pair
-from medmeld.measuring.picks import Point, nearest_voxel, parse_point
+from medmeld.measuring.picks import Point, parse_point
+from medmeld.measuring.statistics import nearest_voxel
 from medmeld.regions.region import Regions
 from medmeld.report.focus import body_box, find_landmarks
 from medmeld.report.regions import Mark, opening_voxel
