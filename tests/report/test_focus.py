@@ -26,7 +26,8 @@ def body():
 def test_a_lesion_wins_over_a_noisy_voxel_and_missing_data(body):
     uptake = body.copy()
     uptake[8:16, 30:40, 20:30], uptake[10, 33, 25], uptake[20, 55, 45], uptake[0] = 6, 7, 20, np.nan
-    start, _, hottest = landmarks(body, uptake, voxel_mm=1)
+    start, centre, hottest = landmarks(body, uptake, voxel_mm=1)
+    assert centre == pytest.approx((14, 40, 30), abs=1)  # The outline has cells of 4 mm.
     assert start == hottest == (10, 33, 25)
     assert landmarks(body, uptake)[:2] == [(10, 33, 25), (14, 40, 30)]
 

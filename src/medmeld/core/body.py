@@ -118,7 +118,9 @@ def find_body(scan: Image) -> Body:
     levels = _levels(values, grid, is_ct)
     mask, largest = _outline(levels > _SKIN_SHARE)
     if not mask.any():
-        return Body("unknown", mask, grid, grid.centre)
+        # A body that is smaller than the bulk, as a mouse is, can be outlined but not told.
+        mask = _outline(values > values.mean())[0]
+        return Body("unknown", mask, grid, grid.to_world(np.argwhere(mask).mean(axis=0)) if mask.any() else grid.centre)
     areas = mask.sum(axis=(1, 2)) * grid.voxel_volume / grid.spacing[0]
     is_too_large = areas.sum() * grid.spacing[0] > 1000 * _MOST_HEAD_ML
     dome = None if is_too_large else _fit_dome(largest, levels, grid)
