@@ -11,6 +11,7 @@ from medmeld.study.record import FORMAT_VERSION, read_record
 
 RUN = Path(__file__).parent / "fixtures/v1/run"
 RUN_2 = Path(__file__).parent / "fixtures/v2/run"
+RUN_3 = Path(__file__).parent / "fixtures/v3/run"
 
 
 def test_a_run_record_keeps_all_that_it_held():
@@ -60,3 +61,13 @@ def test_a_result_of_version_2_gives_the_numbers_that_its_release_gave():
     assert [scores[key] for key in ("qabf", "ssim", "scd")] == pytest.approx([0.6476, 0.6250, 1.3005], abs=1e-3)
     (stored,) = read_record(RUN_2 / "fused.json")["measurements"]
     assert [row[key] for key in ("volume_ml", "mean", "max")] == [stored[key] for key in ("volume_ml", "mean", "max")]
+
+
+def test_a_result_of_version_3_reopens_by_itself_with_its_deformation_masks_and_contours():
+    study, record = Study.open(RUN_3 / "fused.nii.gz"), read_record(RUN_3 / "fused.json")
+    assert record == json.loads((RUN_3 / "fused.json").read_bytes())
+    keys = "region", "volume_ml", "mean", "max", "alignment_error_mm"
+    for row, stored in zip(study.measure(), record["measurements"], strict=True):
+        assert [row[key] for key in keys] == pytest.approx([stored[key] for key in keys])
+    registered = load(RUN_3 / "fused.registered.nii.gz").data
+    np.testing.assert_allclose(study["pet"].alignment.image.data, registered, rtol=1e-3, atol=1e-3)

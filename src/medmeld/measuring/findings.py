@@ -145,18 +145,22 @@ def findings_of(
 ) -> list[Findings]:
     reference, findings = next(iter(layers.values())), []
     placed = [(each.on(target, layers), layers[each.layer]) for each in sets]
-    counts = Counter(name for each in sets for name in each.regions.names)
     for own, table in zip(sets, tabulate(target, placed, Threshold(), asked), strict=True):
         source, count = layers[own.layer], len(own.regions)
         rows = with_carrying(table.frames[0], table.regions, source, target)
         if are_outside(rows) and not reaches(own.regions, source.image):
             raise MedmeldError("No region lies within any of the scans. Give those that were drawn on one of them.")
-        # A tumour is often outlined on each scan under one name, so such rows say whose outline they are.
-        for row in (row for row in rows[:count] if counts[row["region"]] > 1):
-            row["region"] += f" on {titles_of(layers)[own.layer]}"
+        name_apart(rows, titles_of(layers)[own.layer], placed)
         shown = own.on(reference, layers)
         findings.append(Findings(shown, rows[:count], target.name, True, rows[count:], table.matrix))
     return findings
+
+
+def name_apart(rows: Iterable[Row], title: str, sets: Sequence[tuple[Regions, Layer]]) -> None:
+    """A tumour is often outlined on each scan under one name, so such rows get the `title` of their own scan."""
+    counts = Counter(name for regions, _ in sets for name in set(regions.names))
+    for row in rows:
+        row["region"] += f" on {title}" * (counts[row["region"]] > 1)
 
 
 def reference_mean(reference: str, sets: Sequence[DrawnRegions], target: Layer, layers: Mapping[str, Layer]) -> float:

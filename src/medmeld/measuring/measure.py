@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
-from medmeld.layers.layer import Layer
+from medmeld.layers.layer import Layer, titles_of
 from medmeld.measuring.carrying import carrying, with_carrying
-from medmeld.measuring.findings import DrawnRegions, Findings, Table, tabulate
+from medmeld.measuring.findings import DrawnRegions, Findings, Table, name_apart, tabulate
 from medmeld.measuring.picks import Picks
 from medmeld.measuring.quantities import Quantities, combined, with_same_keys
 from medmeld.measuring.statistics import Columns, Row, Threshold, blank_row, merged, place_of
@@ -103,7 +103,9 @@ def _measure(
         spots.append(_total(spots, target.image))
     for table, (_, source) in zip(tables, sets, strict=True):
         own = as_curves(table.frames, dynamic.scan) if dynamic else table.frames[0]
-        rows += with_carrying(own, table.regions, source, target)
+        carried = with_carrying(own, table.regions, source, target)
+        name_apart(carried, titles_of(picks.layers)[source.name], sets)
+        rows += carried
     return Measurements(with_same_keys(rows), target.image, tables[0], carrying(sets[0][1], target))
 
 
