@@ -4,6 +4,7 @@ Nothing here copies a volume, so a whole-body pair costs no more memory than its
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypedDict
 
 import numpy as np
@@ -120,11 +121,11 @@ class Pair:
     def __len__(self) -> int:
         return len(self.anatomical)
 
-    @property
+    @cached_property
     def slice_shape(self) -> tuple[int, ...]:
         return self.anatomical.stack(self.anatomical.image.data).shape[1:3]
 
-    @property
+    @cached_property
     def spacing(self) -> tuple[float, float, float]:
         """Millimetres between slices, rows and columns; ones for a picture."""
         image = self.anatomical.image

@@ -147,8 +147,9 @@ def _fuse_slabs(pair: Pair, method: MethodChoice, settings: Settings, dtype: np.
         if dtype.itemsize > 2:
             values = values.astype(np.float64)
         values *= scale.high - scale.low
-        values += scale.low
-        if dtype.kind in "iu":
+        if scale.low:
+            values += scale.low
+        if dtype.kind in "iu" and not np.iinfo(dtype).min <= scale.low <= scale.high <= np.iinfo(dtype).max:
             values.clip(np.iinfo(dtype).min, np.iinfo(dtype).max, out=values)
         if dtype.kind != "f":
             np.rint(values, out=values)

@@ -131,19 +131,20 @@ def _likeliest_core(uptake: Image, is_covered: np.ndarray, body: Body) -> np.nda
     points = [*map(grid.to_world, spots)]
     heights = np.array([data[*spot[0]] for spot in spots])
     is_odd = ~_may_be_normal(points, heights, body.centre) if body.has_trunk else np.ones(len(spots), bool)
-    is_whole = [not _is_cut(spot, is_covered) for spot in spots]
+    padded = np.pad(is_covered, 1)
+    is_whole = [not _is_cut(spot, padded) for spot in spots]
     best = np.lexsort(np.array([salience, is_odd & (salience > _LEAST_SALIENCE), is_whole]))[-1]
     distances = np.linalg.norm(points[best] - points[best].mean(axis=0), axis=1)
     return spots[best][distances <= np.median(distances)]
 
 
-def _is_cut(voxels: np.ndarray, is_covered: np.ndarray) -> bool:
-    padded = np.pad(is_covered, 1)
+def _is_cut(voxels: np.ndarray, padded: np.ndarray) -> bool:
+    """`padded` says which voxels were measured, with one more on each side."""
     steps = [(axis, sign * np.eye(3, dtype=int)[axis]) for axis in range(3) for sign in (-1, 1)]
     return any(
         np.count_nonzero(~padded[*(voxels + 1 + step).T]) > _CUT_SHARE * np.bincount(voxels[:, axis]).max()
         for axis, step in steps
-        if is_covered.shape[axis] > 1
+        if padded.shape[axis] > 3
     )
 
 

@@ -7,7 +7,7 @@ the size, and the finest detail is put back as in the fast guided filter (He and
 import cv2
 import numpy as np
 
-from medmeld.display.colour_maps import luma
+from medmeld.display.colour_maps import LUMA_WEIGHTS, luma
 from medmeld.fusion.method import SliceFunction
 
 _BLUR_MM = 1.6  # The tracer's resolution is two or three times as coarse.
@@ -34,7 +34,9 @@ def for_coarse_tracer(fuse: SliceFunction, spacing: tuple[float, float]) -> tupl
         planes = np.empty((3, *anatomical.shape), np.float32)
         for index, plane in enumerate(anatomical):
             gain = _gain(small[index], luma(fused[index]))
-            detail = _doubled(gain, plane.shape) * plane + _TRACER_GAIN * luma(other[index])
+            detail = _doubled(gain, plane.shape) * plane
+            for channel, weight in enumerate((_TRACER_GAIN * LUMA_WEIGHTS).tolist()):
+                cv2.scaleAdd(other[index, ..., channel], weight, detail, detail)
             held = gain * small[index] + _TRACER_GAIN * luma(colours[index])
             for channel, target in enumerate(planes[:, index]):
                 np.add(_doubled(fused[index, ..., channel] - held, plane.shape), detail, out=target)
