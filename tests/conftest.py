@@ -7,6 +7,10 @@ from hypothesis import settings
 
 from medmeld.cli.app import main
 
+# Each worker has a core to itself, and BLAS's idle threads would spin on the others.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 

@@ -47,6 +47,10 @@ def estimate(pair: ScanPair, mode: RegistrationMode, *, is_one_visit: bool = Fal
         if is_vouched:
             return Estimate(IDENTITY, "none")
         raise refusals.blank()
+    if is_free and not (is_vouched or is_hybrid):
+        # A search of a whole body takes seconds, which are spared if no pose could be certain enough.
+        least_mm = verdict.MEAN_SHARE * float(verdict.error_mm(evidence.least_lengths(pair)))
+        refusals.require_certain(pair, least_mm, is_deformed=False)
     best = best_fit(pair, mode, is_hybrid=is_hybrid)
     if best.is_mirrored:
         raise refusals.mirrored(best.candidate.finding.mirror_normal)

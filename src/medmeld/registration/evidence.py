@@ -67,13 +67,18 @@ def lengths(pair: ScanPair, candidate: Candidate, places: Places) -> Lengths:
         bends = places.distances_mm(transform, Affine(rigid_part(transform, places.body_points)))
         around = gaussian(np.square(bends).reshape(places.grid.shape), _AROUND_MM / places.grid.spacing)
         return Lengths(slide=slide, bend=np.sqrt(np.sqrt(around).reshape(-1) * search.fine.cell_mm))
-    return Lengths(
+    return least_lengths(pair)._replace(
         scatter=candidate.finding.consensus.scatter_mm(places.points),
         # No part of a cranium can be out of place by itself. There a block only slides onto the skull's next layer.
         slide=slide * ~pair.in_cranium(places.points, transform),
-        tracer_cell=search.fine.cell_mm * pair.is_tracer_in_body,
-        sag=search.coarse.cell_mm * (pair.is_tracer_in_body and not pair.has_ct),
     )
+
+
+def least_lengths(pair: ScanPair) -> Lengths:
+    """Those that the scans have in any pose."""
+    if not pair.is_tracer_in_body:
+        return Lengths()
+    return Lengths(tracer_cell=pair.search.fine.cell_mm, sag=0.0 if pair.has_ct else pair.search.coarse.cell_mm)
 
 
 def means(measured: Lengths, chosen: np.ndarray) -> Lengths:

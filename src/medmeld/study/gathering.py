@@ -15,12 +15,12 @@ from medmeld.io.files import reading
 from medmeld.io.frames import Frames, choose_frames
 from medmeld.io.meaning import require_no_hidden_uptake
 from medmeld.io.scan import choose_scan
-from medmeld.layers.layer import AddedScan
+from medmeld.layers.layer import AddedScan, Layer
 from medmeld.layers.loading import read_scan
 from medmeld.regions.placement import UnplacedRegionsError, drawn_on, reaches
 from medmeld.regions.reading import holds_regions, read_regions
 from medmeld.regions.region import Regions, placed_on
-from medmeld.registration.register import register
+from medmeld.registration.register import follow, register
 from medmeld.registration.resample import resample
 from medmeld.registration.verdict import MOST_ERROR_MM
 from medmeld.space.transforms import as_transform
@@ -98,8 +98,8 @@ def gather(
         with _leaving_out(gathered, each):
             drawn[each] = read_regions(each.scan)
     for name in list(study.align(leave_out=True).left_out):
-        if parent := _vouched_parent(study, added[name].image, [*drawn.values()]):
-            study.add(added[name], name=name, via=parent, register="rigid").align(leave_out=True)
+        if layer := _vouched_layer(study, added[name], [*drawn.values()]):
+            study.add(layer, name=name, via=layer.parent, register="rigid")
     left_out += [(gathered.layers.pop(name), reason) for name, reason in study.left_out.items()]
     for each, regions in drawn.items():
         with _leaving_out(gathered, each):
@@ -153,21 +153,29 @@ def _checked_scan(gathered: Gathered, found: Found) -> AddedScan:
     return scan
 
 
-def _vouched_parent(study: Study, scan: Image, drawn: Sequence[Regions]) -> str | None:
-    """The layer with which a rigid fit is borne out by outlines that were drawn on both scans under one name.
+def _vouched_layer(study: Study, added: AddedScan, drawn: Sequence[Regions]) -> Layer | None:
+    """The scan in the rigid fit that is best borne out by outlines that were drawn on it and on another under one name.
 
     The images alone cannot vouch for a PET on a limb that lay differently, but the outlines are independent of the fit.
     """
+    scan, fits, gaps_mm = added.image, {}, {}
     own = {name: centre for each in drawn if share_frame(each, scan) for name, centre in _centres(each, scan).items()}
-    gaps_mm = {}
     for name, image in study.scans.items():
         sets = [each for each in drawn if share_frame(each, image) and not share_frame(each, scan)]
         pairs = [(at, own[key]) for each in sets for key, at in _centres(each, image).items() if key in own]
         if pairs:
             with suppress(RegistrationError), warnings.catch_warnings(action="ignore"):
-                found = as_transform(register(image, scan, mode="rigid", allow_different_patients=True).transform)
+                fits[name] = register(image, scan, mode="rigid", allow_different_patients=True)
+                found = as_transform(fits[name].transform)
                 gaps_mm[name] = max(float(np.linalg.norm(found.map_points(at) - there)) for at, there in pairs)
-    return min((name for name in gaps_mm if gaps_mm[name] <= MOST_ERROR_MM), key=gaps_mm.__getitem__, default=None)
+    best = min(gaps_mm, key=gaps_mm.__getitem__, default=None)
+    if best is None or gaps_mm[best] > MOST_ERROR_MM:
+        return None
+    parent = study[best]
+    alignment = follow(study.reference.image, scan, parent.alignment, fits[best]) if parent.parent else fits[best]
+    if alignment.doubtful:
+        warnings.warn(alignment.verdict, stacklevel=3)
+    return added.aligned(alignment, best)
 
 
 def _centres(regions: Regions, scan: Image) -> dict[str, np.ndarray]:
