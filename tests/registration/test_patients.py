@@ -41,9 +41,10 @@ def test_the_thighs_tumour_is_found_in_a_whole_body_pet_through_its_ct(shared):
 
 
 def test_without_its_ct_the_thigh_is_refused_unless_a_rigid_fit_is_asked_for(shared):
-    t1, pet = (load(shared / f"data/volumes/thigh-pet-mri/{name}.zip") for name in ("t1", "pet"))
-    with pytest.raises(RegistrationError, match="--via"):
-        register(t1, pet)
+    t1, t2, pet = (load(shared / f"data/volumes/thigh-pet-mri/{name}.zip") for name in ("t1", "t2", "pet"))
+    for mri in (t1, t2):
+        with pytest.raises(RegistrationError, match="--via"):
+            register(mri, pet)
     assert register(t1, pet, mode="rigid").doubtful
 
 
