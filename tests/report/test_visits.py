@@ -68,6 +68,16 @@ def test_a_brains_difference_is_its_z_map_and_its_visits_share_a_scale(tmp_path,
     assert values(page) == [earlier, later]
 
 
+def test_one_button_says_what_is_shown_and_overlay_leads_back_from_the_difference(tmp_path, visit):
+    page = visit(written(tmp_path, head()[0], spect(), spect((RISE, 1.4), seed=1))[0])
+    lit, shown = page.locator(":is(#difference, [data-mode]:not(.link))[aria-pressed=true]"), {}
+    for name in ("Overlay", "Difference", "Overlay"):
+        page.get_by_role("button", name=name, exact=True).click()
+        assert lit.all_inner_texts() == [name]
+        assert shown.setdefault(name, values(page)) == values(page)
+    assert shown["Overlay"] != shown["Difference"]
+
+
 def test_a_comparison_that_finds_nothing_says_so(tmp_path, visit):
     page = visit(written(tmp_path, spect(), spect())[0])
     assert "No cluster stands out" in page.locator("#changes").inner_text()

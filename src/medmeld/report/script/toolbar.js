@@ -7,6 +7,9 @@ import { tiles } from "./tiles.js";
 const ALWAYS_BENT = ["fused", "anatomical", "stretch"]; // these have no "before" to show
 const BENT_OR_NOT = { other: "before", before: "other" };
 
+// A difference is drawn as an overlay, but has a button of its own.
+const showsDifference = () => state.mode === "overlay" && state.other === settings.difference;
+
 // Its two clicks have each acted as a tap by then, so they are taken back.
 function enlargeOnDoubleClick({ canvas, figure }) {
   let earlier = [];
@@ -30,9 +33,9 @@ function bind(selector, isPressed, changes) {
 export function bindToolbar() {
   bind(
     "[data-mode]",
-    ({ mode }) => mode === state.mode,
+    ({ mode }) => mode === state.mode && !showsDifference(),
     ({ mode }) => ({
-      ...(OF_THE_PAIR.includes(mode) && pair),
+      ...((OF_THE_PAIR.includes(mode) || (mode === "overlay" && showsDifference())) && pair),
       mode,
       before: state.before && !ALWAYS_BENT.includes(mode),
     }),
@@ -60,11 +63,7 @@ export function bindToolbar() {
         ? { ...pair, left: BENT_OR_NOT[state.left] ?? state.left, right: BENT_OR_NOT[state.right] ?? state.right }
         : { ...pair, before: !state.before, mode: ALWAYS_BENT.includes(state.mode) ? "outlines" : state.mode },
   );
-  bind(
-    "#difference",
-    () => state.other === settings.difference,
-    () => ({ anatomical: pair.anatomical, other: settings.difference, mode: "overlay" }),
-  );
+  bind("#difference", showsDifference, () => ({ ...pair, other: settings.difference, mode: "overlay" }));
   bind(
     "[data-nudging]",
     ({ nudging }) => nudging === state.nudging,
