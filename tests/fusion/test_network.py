@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 
 from medmeld import MedmeldError, fuse
-from medmeld.core.choices import Settings
+from medmeld.core.choices import MethodOptions
 from medmeld.fusion.catalogue import find_method
 from medmeld.fusion.networks.inference import (
     FORMAT,
@@ -70,7 +70,7 @@ def test_a_file_stays_open_until_it_changes(tmp_path):
 
 def test_weights_for_another_method_name_it(tmp_path):
     with pytest.raises(MedmeldError, match="for ta-cgan, not siamese-cnn"):
-        open_network("siamese-cnn", Settings(write_scaler(tmp_path / "a.onnx")))
+        open_network("siamese-cnn", MethodOptions(write_scaler(tmp_path / "a.onnx")))
 
 
 @pytest.mark.parametrize(("stamps", "cause"), [({}, "not one of medmeld's"), (STAMPS | {FORMAT_KEY: "3"}, "format 3")])

@@ -3,14 +3,14 @@ import pytest
 from scipy import ndimage
 
 import medmeld
-from medmeld.core.choices import Settings
+from medmeld.core.choices import MethodOptions
 from medmeld.fusion.networks.inference import open_network
 from medmeld.fusion.networks.siamese import weight_map
 
 
 @pytest.fixture(scope="module")
 def network():
-    return open_network("siamese-cnn", Settings())
+    return open_network("siamese-cnn", MethodOptions())
 
 
 def texture(shape):

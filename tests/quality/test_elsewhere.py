@@ -9,7 +9,7 @@ import tifffile
 
 import medmeld
 from medmeld import MedmeldError
-from medmeld.core.choices import Settings
+from medmeld.core.choices import MethodOptions
 from medmeld.display.colour_maps import luma
 from medmeld.display.pair import make_pair
 from medmeld.quality.auditing.audit import LesionPlan, audit_pair
@@ -55,7 +55,7 @@ def run_elsewhere(planted, results, method, pattern="{}.png"):
 @pytest.fixture(scope="module")
 def planted(aligned, tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
-    audit_pair(make_pair(*aligned), exporter(folder), Settings(), plan=LesionPlan(rounds=ROUNDS))
+    audit_pair(make_pair(*aligned), exporter(folder), MethodOptions(), plan=LesionPlan(rounds=ROUNDS))
     return folder
 
 

@@ -66,7 +66,7 @@ def audit(
             study.audit(exporter(draft), plan=plan)
         announce_export(export, "--method")
         return
-    found = study.audit(method, plan=plan, **asdict(options.settings))
+    found = study.audit(method, plan=plan, **asdict(options.for_method))
     if worst:
         from medmeld.quality.plots import draw_worst_cases
 

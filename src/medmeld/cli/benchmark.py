@@ -64,7 +64,7 @@ def benchmark(
         no_colour_guard: As for fuse.
         overwrite: Replace the files of an earlier benchmark.
     """
-    from medmeld.core.choices import Settings
+    from medmeld.core.choices import MethodOptions
     from medmeld.quality.benchmark.run import Request, export_benchmark, run_benchmark
 
     request = Request(
@@ -79,7 +79,7 @@ def benchmark(
         audit=not no_audit,
         seed=seed,
         register=register,
-        settings=Settings(weighting=weighting, colour_guard=not no_colour_guard),
+        options=MethodOptions(weighting=weighting, colour_guard=not no_colour_guard),
         display=InputOptions(
             anatomical_window=anatomical_window, other_window=other_window, colour_map=colour_map, grey=grey
         ).display,

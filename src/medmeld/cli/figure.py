@@ -99,7 +99,7 @@ def figure(
         field=field,
         outlines=outlines,
         width=width,
-        **asdict(options.settings),
+        **asdict(options.for_method),
     )
     sheet.save(output, dpi=dpi, overwrite=overwrite)
     announce_layers(study.layers, with_verdicts=not path)

@@ -45,12 +45,12 @@ def describe_options(options: RunOptions) -> dict[str, Any]:
     elif method.is_network:
         files = [options.weights] if options.weights else sorted(SHIPPED.glob("*.onnx"))
         if options.weights:
-            open_network(method.name, options.settings)
+            open_network(method.name, options.for_method)
         elif options.device != "cpu":
             read_network(files[0], options.device)
         weights = [*map(file_digest, files)]
     elif options.weights or options.device != "cpu":
-        prepare(pair, method, options.settings)  # This refuses both.
+        prepare(pair, method, options.for_method)  # This refuses both.
     return choices_of(options) | _brain_files(options) | {"method": method.name, "weights": weights} | method.digests
 
 
@@ -80,7 +80,7 @@ def _behaviour(method: Method, options: RunOptions) -> list[str]:
     for other in (noise[..., 1], noise[..., 1:]):
         try:
             with warnings.catch_warnings(action="ignore"):
-                fused = fuse_pair(make_pair(noise[..., 0], other), method, options.settings)
+                fused = fuse_pair(make_pair(noise[..., 0], other), method, options.for_method)
             digests.append(hashlib.sha256(fused.data.tobytes()).hexdigest())
         except MedmeldError as error:
             errors.append(error)

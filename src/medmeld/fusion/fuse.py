@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from medmeld.core.choices import Device, Settings, Weighting
+from medmeld.core.choices import Device, MethodOptions, Weighting
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image, require_same_patient
 from medmeld.display.pair import Pair, make_pair
@@ -77,31 +77,31 @@ def fuse(
     )
     if not allow_different_patients:
         require_same_patient(pair.anatomical.image, pair.other.image)
-    settings = Settings(Path(weights) if weights else None, device, weighting, colour_guard)
-    method = find_method(method, settings.weights)
+    options = MethodOptions.of(weights, device=device, weighting=weighting, colour_guard=colour_guard)
+    method = find_method(method, options.weights)
     if not pair.anatomical.is_bare:
-        return fuse_pair(pair, method, settings)
-    return _fuse_slabs(pair, method, settings, pair.anatomical.image.data.dtype, pair.anatomical.window)
+        return fuse_pair(pair, method, options)
+    return _fuse_slabs(pair, method, options, pair.anatomical.image.data.dtype, pair.anatomical.window)
 
 
-def fuse_pair(pair: Pair, method: MethodChoice, settings: Settings) -> Image:
+def fuse_pair(pair: Pair, method: MethodChoice, options: MethodOptions) -> Image:
     """The fused `Image` of a pair whose windows are already chosen."""
     source = pair.anatomical.image
     is_deep_picture = not source.is_volume and source.data.dtype.itemsize > 1
     bits = 16 if is_deep_picture else 8
-    data = _fuse_slabs(pair, method, settings, np.dtype(f"uint{bits}"), Window(0, 2**bits - 1))
+    data = _fuse_slabs(pair, method, options, np.dtype(f"uint{bits}"), Window(0, 2**bits - 1))
     notes = find_method(method).notes
-    return Image(data, source.affine, notes=notes(pair, settings) if notes else (), header=source.header)
+    return Image(data, source.affine, notes=notes(pair, options) if notes else (), header=source.header)
 
 
-def prepare(pair: Pair, choice: MethodChoice, settings: Settings) -> Fuser:
+def prepare(pair: Pair, choice: MethodChoice, options: MethodOptions) -> Fuser:
     """A function from slabs of `pair` to finished slices: finite, from 0 to 1, grey or RGB."""
     method = find_method(choice)
-    if settings.device not in _PIXELS_PER_SLAB:
-        raise MedmeldError(f"No device is called {settings.device!r}. Use cpu or cuda.")
-    if not method.is_network and (settings.weights or settings.device != "cpu"):
+    if options.device not in _PIXELS_PER_SLAB:
+        raise MedmeldError(f"No device is called {options.device!r}. Use cpu or cuda.")
+    if not method.is_network and (options.weights or options.device != "cpu"):
         raise MedmeldError(f"{method.name} is not a network, so it takes no weights and runs only on the CPU.")
-    fuser = method.prepare(pair, settings)
+    fuser = method.prepare(pair, options)
     if method.gives_two_tones(pair):
         fuser = _with_two_tones(fuser, pair)
     fuser = within_coverage(fuser, pair, is_colour=method.gives_colour(pair), is_striped=method.can_tint)
@@ -129,11 +129,11 @@ def _with_two_tones(fuser: Fuser, pair: Pair) -> Fuser:
     return two_toned
 
 
-def _fuse_slabs(pair: Pair, method: MethodChoice, settings: Settings, dtype: np.dtype, scale: Window) -> np.ndarray:
-    fuser = prepare(pair, method, settings)
+def _fuse_slabs(pair: Pair, method: MethodChoice, options: MethodOptions, dtype: np.dtype, scale: Window) -> np.ndarray:
+    fuser = prepare(pair, method, options)
     channels = (3,) if find_method(method).gives_colour(pair) else ()
     fused = np.empty((len(pair), *pair.slice_shape, *channels), dtype)
-    step = max(1, _PIXELS_PER_SLAB[settings.device] // int(np.prod(pair.slice_shape)))
+    step = max(1, _PIXELS_PER_SLAB[options.device] // int(np.prod(pair.slice_shape)))
     is_volume = pair.anatomical.image.is_volume
     in_strips = find_method(method).is_local and not is_volume and pair.other.image.coverage is None
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from medmeld.core.choices import Settings
+from medmeld.core.choices import MethodOptions
 from medmeld.display.pair import Pair
 
 
@@ -36,13 +36,13 @@ class Method:
 
     name: str
     summary: str
-    prepare: Callable[[Pair, Settings], Fuser]
+    prepare: Callable[[Pair, MethodOptions], Fuser]
     reference: str = ""
     is_network: bool = False
     can_tint: bool = False
     is_local: bool = False
     digests: dict[str, str] = field(default_factory=dict, compare=False)
-    notes: Callable[[Pair, Settings], tuple[str, ...]] | None = None
+    notes: Callable[[Pair, MethodOptions], tuple[str, ...]] | None = None
 
     def gives_two_tones(self, pair: Pair) -> bool:
         return self.can_tint and pair.wants_two_tones

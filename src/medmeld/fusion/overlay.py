@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from medmeld.core.choices import Settings
+from medmeld.core.choices import MethodOptions
 from medmeld.display.colour_maps import OWN_MAPS, colourise, luma
 from medmeld.display.pair import Pair
 from medmeld.fusion.method import Fuser, Method, Slab
@@ -22,7 +22,7 @@ def _blend(slab: Slab) -> np.ndarray:
     return (anatomy_alone(slab) + slab.other) / 2
 
 
-def _prepare_overlay(pair: Pair, settings: Settings) -> Fuser:
+def _prepare_overlay(pair: Pair, options: MethodOptions) -> Fuser:
     name = pair.other.colour_map
 
     def is_shown(other: np.ndarray) -> np.ndarray:
@@ -41,6 +41,6 @@ def _prepare_overlay(pair: Pair, settings: Settings) -> Fuser:
 
 METHODS = (
     Method("overlay", "What clinics use: the other scan at 60%, above a threshold", _prepare_overlay),
-    Method("blend", "The 50% overlay that viewers give", lambda pair, settings: _blend),
-    Method("anatomical", "The control: the anatomical scan alone", lambda pair, settings: anatomy_alone),
+    Method("blend", "The 50% overlay that viewers give", lambda pair, options: _blend),
+    Method("anatomical", "The control: the anatomical scan alone", lambda pair, options: anatomy_alone),
 )

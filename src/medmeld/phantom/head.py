@@ -112,11 +112,10 @@ class Head:
 
     def draw_deep_structures(self) -> None:
         self.paint(self.inside((0, -5, 8), (31, 38, 21)), Tissue.WHITE)
-        for centre, radii, turn in (
-            ((10, -17, 6), (9.5, 15, 11), 0.25),  # thalamus
-            ((13, 15, 10), (5.5, 10, 9), 0.1),  # caudate
-            ((26, 3, 5), (6.5, 18, 13), 0.25),  # putamen
-        ):
+        thalamus = (10, -17, 6), (9.5, 15, 11), 0.25
+        caudate = (13, 15, 10), (5.5, 10, 9), 0.1
+        putamen = (26, 3, 5), (6.5, 18, 13), 0.25
+        for centre, radii, turn in (thalamus, caudate, putamen):
             self.paint(self.inside(centre, radii, turn=turn), Tissue.NUCLEI)
         # The left lateral ventricle is the larger.
         swelling = np.where(self.across < 0, np.float32(0.9), np.float32(0))

@@ -115,7 +115,7 @@ class Results:
 
 
 def _method(name: str, function: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Method:
-    return Method(name, "A method that runs elsewhere", lambda pair, settings: slice_by_slice(function))
+    return Method(name, "A method that runs elsewhere", lambda pair, options: slice_by_slice(function))
 
 
 def _as_pictures(task: str, *slices: np.ndarray) -> tuple[str, list[np.ndarray]]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from medmeld.core.choices import Settings
+from medmeld.core.choices import MethodOptions
 from medmeld.display.pair import Pair, Source
 from medmeld.fusion.catalogue import MethodChoice
 from medmeld.fusion.fuse import prepare
@@ -37,7 +37,7 @@ def score_method(pair: Pair, method: MethodChoice, like: Scores) -> Scores:
     """A method's scores on the metrics and the sample of `like`. Nothing else is fused."""
 
     def fuse(part: Part, slab: Slab) -> np.ndarray:
-        return prepare(_cropped(pair, part), method, Settings())(slab)[0]
+        return prepare(_cropped(pair, part), method, MethodOptions())(slab)[0]
 
     return _score(pair, fuse, list(like), like.sample)
 

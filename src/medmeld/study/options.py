@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from medmeld.core.choices import ComparedPart, Device, RegistrationMode, Settings, Weighting
+from medmeld.core.choices import ComparedPart, Device, MethodOptions, RegistrationMode, Weighting
 from medmeld.core.dosing import Dosing
 from medmeld.core.errors import MedmeldError
 
@@ -131,8 +131,8 @@ class FusionOptions(InputOptions):
     no_colour_guard: Annotated[bool, METHODS] = False
 
     @property
-    def settings(self) -> Settings:
-        return Settings(self.weights, self.device, self.weighting, not self.no_colour_guard)
+    def for_method(self) -> MethodOptions:
+        return MethodOptions(self.weights, self.device, self.weighting, not self.no_colour_guard)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -65,13 +65,13 @@ def run(
     """Go from two scans' files to the fused result, as `medmeld fuse` does. Returns the files too."""
     from medmeld.fusion.catalogue import find_method
 
-    method, settings = find_method(options.method, options.weights), asdict(options.settings)
+    method, for_method = find_method(options.method, options.weights), asdict(options.for_method)
     study = study_of(anatomical, other, options)
     study.check(outputs)
     with_brain(study, options, ANATOMICAL)
-    study.fuse(OTHER, method, below=ANATOMICAL, **settings)
+    study.fuse(OTHER, method, below=ANATOMICAL, **for_method)
     if options.audit:
-        study.audit(method, **settings)
+        study.audit(method, **for_method)
     contents = study.contents()
     return contents, write_outputs(contents, outputs, study.files)
 

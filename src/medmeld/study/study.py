@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 import numpy as np
 
 from medmeld.core.body import find_body
-from medmeld.core.choices import ComparedPart, Device, Settings, Weighting
+from medmeld.core.choices import ComparedPart, Device, MethodOptions, Weighting
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import SUVR, Image, digest, require_same_patient
 from medmeld.display.pair import Pair, Source, make_pair
@@ -43,7 +43,7 @@ _NOTEBOOK_PIXELS = 760
 _BRAIN_SUVR = Window(0, 2.5)  # FDG and amyloid in the cortex stay below this, against any usual reference.
 
 
-class MethodOptions(TypedDict, total=False):
+class MethodKeywords(TypedDict, total=False):
     """The keyword arguments of `fuse` that go to a method."""
 
     weights: str | Path | None
@@ -293,7 +293,7 @@ class Study(Stack):
         method: "MethodChoice | None" = None,
         *,
         below: str | None = None,
-        **options: Unpack[MethodOptions],
+        **options: Unpack[MethodKeywords],
     ) -> Image:
         """Fuse two layers on the reference's grid. The report, the figure and `save` then show this fusion.
 
@@ -306,25 +306,25 @@ class Study(Stack):
         from medmeld.fusion.catalogue import find_method
         from medmeld.fusion.fuse import fuse_pair
 
-        settings = _settings(options)
-        found, (below, above) = find_method(method, settings.weights), self.names(above, below)
+        chosen = MethodOptions.of(**options)
+        found, (below, above) = find_method(method, chosen.weights), self.names(above, below)
         if below == above:
             raise MedmeldError("Fusion needs two layers. Add a second scan, or name another.")
         pair = self.pair(above, below)
         parameters = {
-            "weights_sha256": hashlib.sha256(settings.weights.read_bytes()).hexdigest() if settings.weights else None,
-            "device": settings.device,
-            "weighting": settings.weighting,
-            "colour_guard": settings.colour_guard,
+            "weights_sha256": hashlib.sha256(chosen.weights.read_bytes()).hexdigest() if chosen.weights else None,
+            "device": chosen.device,
+            "weighting": chosen.weighting,
+            "colour_guard": chosen.colour_guard,
             "grey": self[above].grey,
             **how_read(self[below], self[above]),
             "allow_different_patients": self.allow_different_patients,
             "slice_axis": pair.anatomical.axis,
         }
-        image = fuse_pair(pair, found, settings)
+        image = fuse_pair(pair, found, chosen)
         self._fusion, self._audit = Fusion(below, above, pair, image, found.name, parameters | found.digests), None
         self._fused_names = below, above
-        self._files += filter(None, [settings.weights])
+        self._files += filter(None, [chosen.weights])
         return image
 
     def evaluate(
@@ -343,7 +343,7 @@ class Study(Stack):
         method: "MethodChoice | None" = None,
         *,
         plan: Mapping[str, Any] | None = None,
-        **options: Unpack[MethodOptions],
+        **options: Unpack[MethodKeywords],
     ) -> "Audit":
         """What `medmeld.audit` finds, with the first regions. An audit of the study's fusion joins its report.
 
@@ -354,10 +354,10 @@ class Study(Stack):
         """
         from medmeld.quality.auditing.audit import LesionPlan, audit_pair, find_audited
 
-        settings, lesions = _settings(options), LesionPlan(**plan or {})
-        found = find_audited(method, settings.weights)
+        chosen, lesions = MethodOptions.of(**options), LesionPlan(**plan or {})
+        found = find_audited(method, chosen.weights)
         regions = self._regions[0].on(self.reference, self.layers) if self._regions else None
-        audit = audit_pair(self.pair(), found, settings, regions=regions, plan=lesions)
+        audit = audit_pair(self.pair(), found, chosen, regions=regions, plan=lesions)
         if self._fusion and self._fusion.method == found.name:
             self._audit = audit
         return audit
@@ -391,17 +391,17 @@ class Study(Stack):
         from medmeld.report.figure.figure import design_of, figure_of_pair, shown_result
         from medmeld.report.legend import choose_levels
 
-        settings = _settings({key: options.pop(key) for key in MethodOptions.__optional_keys__ & options.keys()})
+        chosen = MethodOptions.of(**{key: options.pop(key) for key in MethodKeywords.__optional_keys__ & set(options)})
         names, pair, fusion = self.names(above, below), self.pair(above, below), self._fusion
-        if fused is None and fusion and (fusion.below, fusion.above) == names and not (method or settings.weights):
+        if fused is None and fusion and (fusion.below, fusion.above) == names and not (method or chosen.weights):
             fused = fusion.image
-        shown = find_method(method, settings.weights) if fused is None else shown_result(pair, self._own(fused))
+        shown = find_method(method, chosen.weights) if fused is None else shown_result(pair, self._own(fused))
         if (isolines and thresholded) or (len(levels) and not (isolines or thresholded)):
             raise MedmeldError("Name one third layer, as isolines or as thresholded, to draw at the levels.")
         if third := isolines or thresholded:
             source = self.pair(third, self.reference.name).other
             options["third"] = source, choose_levels(source, "isolines" if isolines else "thresholded", levels)
-        return figure_of_pair(pair, shown, settings, self._findings(names[1]), design_of(pair, **options))
+        return figure_of_pair(pair, shown, chosen, self._findings(names[1]), design_of(pair, **options))
 
     def report(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the viewer, with every layer and the regions' numbers, as one HTML file that works offline."""
@@ -497,11 +497,6 @@ class Study(Stack):
         if not self.allow_different_patients:
             require_same_patient(self.reference.image, image)
         return image
-
-
-def _settings(options: Mapping[str, Any]) -> Settings:
-    weights = options.get("weights")
-    return Settings(**{**options, "weights": Path(weights) if weights else None})
 
 
 def _look(pair: Pair) -> list[object]:

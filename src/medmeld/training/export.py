@@ -16,7 +16,7 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 
-from medmeld.core.choices import Settings
+from medmeld.core.choices import MethodOptions
 from medmeld.core.errors import MedmeldError
 from medmeld.fusion.networks.inference import FORMAT, FORMAT_KEY, METHOD_KEY, MULTIPLE_KEY, open_network, read_network
 from medmeld.system.outputs import staged
@@ -146,7 +146,7 @@ class Start(NamedTuple):
 
 def read_start(start: str | Path, method: str) -> Start:
     """`start` is "shipped", or the path of an export for `method`."""
-    path = open_network(method, Settings(weights=None if start == "shipped" else Path(start))).path
+    path = open_network(method, MethodOptions(weights=None if start == "shipped" else Path(start))).path
     stored = onnx.load_model_from_string(path.read_bytes()).graph.initializer
     return Start(
         path, {tensor.name.removesuffix(_HALF_SUFFIX): torch.tensor(numpy_helper.to_array(tensor)) for tensor in stored}

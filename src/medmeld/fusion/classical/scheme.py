@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from medmeld.core.choices import Settings
+from medmeld.core.choices import MethodOptions
 from medmeld.display.colour_models import ColourModel
 from medmeld.display.pair import Pair, Source
 from medmeld.fusion.classical.rules import BandPair, Rule
@@ -39,7 +39,7 @@ class Scheme:
     detail_rule: Rule | None = None
     matching: IntensityMatching | None = None
 
-    def __call__(self, pair: Pair, settings: Settings) -> Fuser:
+    def __call__(self, pair: Pair, options: MethodOptions) -> Fuser:
         """Take whatever the method normalises by from the whole pair, and return its fuser."""
         positions = sample_positions(pair)
         anatomy, intensity = pair.anatomical[positions], self._intensity(pair.other[positions], pair)
@@ -51,7 +51,7 @@ class Scheme:
             slices = zip(curve(slab.anatomical), self._intensity(slab.other, pair), strict=True)
             fused = np.stack([self._fuse_greys(a, np.ascontiguousarray(b), constants) for a, b in slices])
             if pair.other.is_colour:
-                return self.colour_model.substitute(slab.other, fused, guard=settings.colour_guard)
+                return self.colour_model.substitute(slab.other, fused, guard=options.colour_guard)
             return fused
 
         return fuser

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from medmeld.core.choices import Device, Settings
+from medmeld.core.choices import Device, MethodOptions
 from medmeld.core.errors import MedmeldError
 from medmeld.display.pair import Pair
 from medmeld.fusion.custom.adapter import Adapter, Channels, is_anatomical_second, takes_anatomical_second
@@ -39,9 +39,9 @@ def _from_onnx(
     if METHOD_KEY in session.get_modelmeta().custom_metadata_map:
         built_in = find_built_in(None, path)
 
-        def with_weights(pair: Pair, settings: Settings) -> Fuser:
-            _refuse_weights(path.name, settings)
-            return built_in.prepare(pair, replace(settings, weights=path))
+        def with_weights(pair: Pair, options: MethodOptions) -> Fuser:
+            _refuse_weights(path.name, options)
+            return built_in.prepare(pair, replace(options, weights=path))
 
         return replace(built_in, prepare=with_weights, digests=digests)
 
@@ -49,9 +49,9 @@ def _from_onnx(
     def adapter(device: Device) -> Adapter:
         return _onnx_adapter(path.name, session if device == "cpu" else open_session(path, device))
 
-    def prepare(pair: Pair, settings: Settings) -> Fuser:
-        _refuse_weights(path.name, settings)
-        return adapter(settings.device).prepare(pair)
+    def prepare(pair: Pair, options: MethodOptions) -> Fuser:
+        _refuse_weights(path.name, options)
+        return adapter(options.device).prepare(pair)
 
     return Method(path.name, "A user's own network", prepare, is_network=True, digests=digests)
 
@@ -112,9 +112,9 @@ def from_module(module: Any, name: str) -> Method:
 
     adapter = Adapter(name, call, lambda is_colour: _LAYOUTS)
 
-    def prepare(pair: Pair, settings: Settings) -> Fuser:
-        _refuse_weights(name, settings)
-        if settings.device != "cpu":
+    def prepare(pair: Pair, options: MethodOptions) -> Fuser:
+        _refuse_weights(name, options)
+        if options.device != "cpu":
             raise MedmeldError(f"{name} runs on whichever device holds it. Move it there, and leave out --device.")
         return adapter.prepare(pair)
 
@@ -128,6 +128,6 @@ def weights_digest(module: Any) -> str:
     return digest.hexdigest()
 
 
-def _refuse_weights(name: str, settings: Settings) -> None:
-    if settings.weights:
+def _refuse_weights(name: str, options: MethodOptions) -> None:
+    if options.weights:
         raise MedmeldError(f"{name} holds its own weights. Leave out --weights.")

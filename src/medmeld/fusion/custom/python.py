@@ -35,7 +35,7 @@ def from_callable(function: Callable[..., Any], name: str = "") -> Method:
         return function(*slices[::order])
 
     adapter = Adapter(name, call, lambda is_colour: [_COLOUR, _LUMINANCE] if is_colour else [_LUMINANCE])
-    return Method(name, "A user's own function", lambda pair, settings: adapter.prepare(pair))
+    return Method(name, "A user's own function", lambda pair, options: adapter.prepare(pair))
 
 
 def import_method(text: str) -> Method:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from medmeld.core.choices import Device, Settings
+from medmeld.core.choices import Device, MethodOptions
 from medmeld.core.errors import MedmeldError
 from medmeld.fusion.tiles import LARGE_TILES, Tiling, round_up, run_in_tiles
 
@@ -54,9 +54,9 @@ class Network:
         return output
 
 
-def open_network(method: str, settings: Settings) -> Network:
+def open_network(method: str, options: MethodOptions) -> Network:
     """The network for `method`: the user's weights if there are any, or else those shipped under its name."""
-    network = read_network(settings.weights or SHIPPED / f"{method}.onnx", settings.device)
+    network = read_network(options.weights or SHIPPED / f"{method}.onnx", options.device)
     if network.method != method:
         raise MedmeldError(
             f"{network.path} holds weights for {network.method}, not {method}. Use the method {network.method}."

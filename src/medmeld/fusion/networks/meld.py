@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from medmeld.core.choices import Settings
+from medmeld.core.choices import MethodOptions
 from medmeld.display.pair import Pair, Source
 from medmeld.fusion.coverage import presence
 from medmeld.fusion.method import Fuser, Method, Slab, SliceFunction
@@ -18,8 +18,8 @@ _SPOT_LEVEL, _SPOT_PIXELS = 1 / 16, 2
 _BODY_MAPS = "trunk", "limb"
 
 
-def _prepare(pair: Pair, settings: Settings) -> Fuser:
-    network = open_network("meld", settings)
+def _prepare(pair: Pair, options: MethodOptions) -> Fuser:
+    network = open_network("meld", options)
     # Weights in format 1 are told whether the colours are a map's; later ones, whether there are any.
     flag = pair.other.colour_map is not None if network.format == "1" else _has_colour(pair.other)
     # Taken from the whole scan, so that empty slices among others are treated as those are, and do not stripe.

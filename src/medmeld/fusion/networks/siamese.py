@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from medmeld.core.choices import Settings
+from medmeld.core.choices import MethodOptions
 from medmeld.display.pair import Pair
 from medmeld.fusion.method import Fuser, Method, Slab
 from medmeld.fusion.networks.inference import Network, open_network
@@ -18,12 +18,12 @@ def weight_map(network: Network, anatomical: np.ndarray, other: np.ndarray) -> n
     return network(pairs)[:, 0, :rows, :columns]
 
 
-def _prepare(pair: Pair, settings: Settings) -> Fuser:
+def _prepare(pair: Pair, options: MethodOptions) -> Fuser:
     from medmeld.display.colour_models import LUMA
     from medmeld.fusion.classical.rules import blend_where_similar
     from medmeld.multiscale.pyramid import collapse, gaussian_pyramid, laplacian_pyramid
 
-    network = open_network("siamese-cnn", settings)
+    network = open_network("siamese-cnn", options)
     levels = max(1, min(pair.slice_shape).bit_length() - 1)
 
     def fuse_slice(a: np.ndarray, b: np.ndarray, weight: np.ndarray) -> np.ndarray:

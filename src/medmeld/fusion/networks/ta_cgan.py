@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from medmeld.core.choices import Settings, Weighting
+from medmeld.core.choices import MethodOptions, Weighting
 from medmeld.display.pair import Pair
 from medmeld.fusion.method import Fuser, Method, Slab
 from medmeld.fusion.networks.inference import open_network
@@ -34,12 +34,12 @@ def weighting_of(pair: Pair, given: Weighting | None) -> Weighting | None:
         return None
 
 
-def _weighting_to_label(pair: Pair, settings: Settings) -> Weighting | None:
+def _weighting_to_label(pair: Pair, options: MethodOptions) -> Weighting | None:
     """`None` also where it cannot be told. Labels change little, so that is no reason to refuse a scan."""
     from medmeld.tissue.weighting import UnknownWeightingError
 
-    if settings.weighting:
-        return weighting_of(pair, settings.weighting)
+    if options.weighting:
+        return weighting_of(pair, options.weighting)
     if pair not in _recognised:
         try:
             _recognised[pair] = weighting_of(pair, None)
@@ -48,8 +48,8 @@ def _weighting_to_label(pair: Pair, settings: Settings) -> Weighting | None:
     return _recognised[pair]
 
 
-def _notes(pair: Pair, settings: Settings) -> tuple[str, ...]:
-    return () if _weighting_to_label(pair, settings) else (_UNLABELLED,)
+def _notes(pair: Pair, options: MethodOptions) -> tuple[str, ...]:
+    return () if _weighting_to_label(pair, options) else (_UNLABELLED,)
 
 
 def slice_labels(anatomical: np.ndarray, weighting: Weighting | None) -> np.ndarray:
@@ -63,12 +63,12 @@ def label_planes(labels: np.ndarray) -> np.ndarray:
     return np.stack([labels == tissue for tissue in (1, 2, 3)], axis=-3)
 
 
-def _prepare(pair: Pair, settings: Settings, *, name: str, with_labels: bool) -> Fuser:
-    weighting = _weighting_to_label(pair, settings) if with_labels else None
-    if name == "ta-cgan" and not (weighting or settings.weights):
+def _prepare(pair: Pair, options: MethodOptions, *, name: str, with_labels: bool) -> Fuser:
+    weighting = _weighting_to_label(pair, options) if with_labels else None
+    if name == "ta-cgan" and not (weighting or options.weights):
         # Given empty labels it shows less of a brain's detail than its twin does, which learnt without any.
         name, with_labels = "ta-cgan-no-labels", False
-    network = open_network(name, settings)
+    network = open_network(name, options)
     labels_of = _labeller(pair, weighting) if with_labels else None
     # Strided layers leave a faint fixed pattern, which would colour the air and count as entropy.
     pattern = network(np.zeros((1, 4 + 3 * with_labels, *pair.slice_shape), np.float32))

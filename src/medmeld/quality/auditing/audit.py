@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from medmeld.core.choices import Device, Settings, Weighting
+from medmeld.core.choices import Device, MethodOptions, Weighting
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image, require_same_patient
 from medmeld.display.pair import Pair, make_pair
@@ -113,7 +113,7 @@ def audit(
         >>> found.anatomical.lost, found.other.lost
         (0.0, 1.0)
     """
-    settings = Settings(Path(weights) if weights else None, device, weighting, colour_guard)
+    options = MethodOptions.of(weights, device=device, weighting=weighting, colour_guard=colour_guard)
     pair = make_pair(
         anatomical,
         other,
@@ -126,7 +126,7 @@ def audit(
         require_same_patient(pair.anatomical.image, pair.other.image)
     drawn = None if regions is None else _as_regions(regions, pair.anatomical.image, allow_different_patients)
     plan = LesionPlan(sizes, contrasts, rounds, seed)
-    return audit_pair(pair, find_audited(method, settings.weights), settings, regions=drawn, plan=plan)
+    return audit_pair(pair, find_audited(method, options.weights), options, regions=drawn, plan=plan)
 
 
 def find_audited(choice: MethodChoice | None, weights: Path | None) -> Method:
@@ -135,10 +135,10 @@ def find_audited(choice: MethodChoice | None, weights: Path | None) -> Method:
 
 
 def audit_pair(
-    pair: Pair, method: Method, settings: Settings, *, regions: "Regions | None" = None, plan: LesionPlan
+    pair: Pair, method: Method, options: MethodOptions, *, regions: "Regions | None" = None, plan: LesionPlan
 ) -> Audit:
     """`audit` for a pair whose windows are already chosen, and regions in the anatomical scan's world."""
-    fuser = prepare(pair, method, settings)
+    fuser = prepare(pair, method, options)
     found = plant_and_measure(pair, fuser, method.name, plan)
     if not found.lesions:
         raise MedmeldError(

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from joblib import Parallel, delayed
 
 from medmeld import __version__
-from medmeld.core.choices import RegistrationMode, Settings
+from medmeld.core.choices import MethodOptions, RegistrationMode
 from medmeld.core.errors import MedmeldError
 from medmeld.display.pair import DisplayOptions
 from medmeld.fusion.catalogue import DEFAULT_METHOD
@@ -52,7 +52,7 @@ class Request:
     audit: bool = True
     seed: int = 0
     register: RegistrationMode = "auto"
-    settings: Settings = field(default_factory=Settings)
+    options: MethodOptions = field(default_factory=MethodOptions)
     display: DisplayOptions = field(default_factory=DisplayOptions)
 
     def __post_init__(self) -> None:
@@ -127,7 +127,7 @@ def _choose_against(choice: str | None, labels: dict[str, str], pairs: Sequence[
 
 
 def _procedures_of(request: Request, pairs: Sequence[PairPaths]) -> dict[str, Procedure]:
-    settings = replace(request.settings, colour_guard=False) if request.paper else request.settings
+    options = replace(request.options, colour_guard=False) if request.paper else request.options
     procedures = {}
     for task in dict.fromkeys(pair.task for pair in pairs):
         methods, metrics = request.methods or DEFAULT_METHODS, choose_metrics(request.metrics, QUICK_METRICS)
@@ -138,7 +138,7 @@ def _procedures_of(request: Request, pairs: Sequence[PairPaths]) -> dict[str, Pr
         metrics = list(dict.fromkeys([*metrics, "qabf"]))
         contenders = choose_contenders(methods, pairs)
         procedures[task] = Procedure(
-            contenders, metrics, settings, request.display, request.audit, request.seed, request.register
+            contenders, metrics, options, request.display, request.audit, request.seed, request.register
         )
     return procedures
 
@@ -190,15 +190,15 @@ def _comparable_rows(trials: dict[PairPaths, Trial]) -> list[PairResult]:
 
 
 def _describe(request: Request, procedures: dict[str, Procedure]) -> dict[str, Any]:
-    settings = next(iter(procedures.values())).settings
+    options = next(iter(procedures.values())).options
     return {
         "format_version": FORMAT_VERSION,
         "medmeld_version": __version__,
         "parameters": {
             "seed": request.seed,
             "register": request.register,
-            "colour_guard": settings.colour_guard,
-            "weighting": settings.weighting,
+            "colour_guard": options.colour_guard,
+            "weighting": options.weighting,
         }
         | dict(request.display),
         "metrics": {

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from medmeld.core.choices import RegistrationMode, Settings
+from medmeld.core.choices import MethodOptions, RegistrationMode
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image
 from medmeld.display.pair import DisplayOptions, Pair, Source, make_pair
@@ -41,7 +41,7 @@ class Procedure:
 
     contenders: Sequence[Contender]
     metrics: Sequence[str]
-    settings: Settings
+    options: MethodOptions
     display: DisplayOptions
     audit: bool
     seed: int
@@ -96,7 +96,7 @@ def export_pair(paths: PairPaths, procedure: Procedure, folder: Path) -> None:
         method = exporter(folder, paths.task)
         if procedure.audit:
             _audit_figures(pair, paths, method, procedure)
-        fuse_pair(pair, method, procedure.settings)
+        fuse_pair(pair, method, procedure.options)
 
 
 @contextmanager
@@ -116,10 +116,10 @@ def _run_contender(
     if procedure.audit:
         figures = _audit_figures(pair, paths, method, procedure)
     elif (kind := (contender.name, pair.other.is_colour, pair.slice_shape)) not in _warm:
-        fuse_slice(pair, prepare(pair, method, procedure.settings), _middle(pair))
+        fuse_slice(pair, prepare(pair, method, procedure.options), _middle(pair))
         _warm.add(kind)
     start = time.process_time()
-    fused = fuse_pair(pair, method, procedure.settings)
+    fused = fuse_pair(pair, method, procedure.options)
     if not contender.ran_elsewhere:
         figures["cpu_seconds"] = time.process_time() - start
     return _at_full_scale(pair, fused), figures
@@ -135,7 +135,7 @@ def _ready_result(pair: Pair, paths: PairPaths, contender: Contender) -> Source:
     def coloured(slab: Slab) -> np.ndarray:
         return like_other(fused[np.array(slab.positions)], slab.other)
 
-    return _at_full_scale(pair, fuse_pair(pair, Method(contender.name, "", lambda *_: coloured), Settings()))
+    return _at_full_scale(pair, fuse_pair(pair, Method(contender.name, "", lambda *_: coloured), MethodOptions()))
 
 
 @cache
@@ -151,7 +151,7 @@ def _audit_figures(pair: Pair, paths: PairPaths, method: Method, procedure: Proc
     # A pair gets the same lesions whichever others are run with it.
     seed = procedure.seed + zlib.crc32(paths.name.encode(errors="replace"))
     plan = LesionPlan(rounds=LesionPlan.rounds if len(pair) > 1 else _ROUNDS_PER_PICTURE, seed=seed)
-    found = plant_and_measure(pair, prepare(pair, method, procedure.settings), method.name, plan)
+    found = plant_and_measure(pair, prepare(pair, method, procedure.options), method.name, plan)
     if found.missing:
         raise MissingResultError(method.name, found.missing[0])
     lost = {f"lost_{source}": getattr(found, source).lost for source in (*SOURCES, *PAIRINGS)}

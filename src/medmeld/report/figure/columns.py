@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from medmeld.core.choices import Settings
+from medmeld.core.choices import MethodOptions
 from medmeld.core.errors import MedmeldError
 from medmeld.display.colour_maps import luma
 from medmeld.display.pair import Pair, Source
@@ -52,19 +52,19 @@ def _find_column(choice: MethodChoice) -> str | Method:
 
 
 def make_columns(
-    pair: Pair, cuts: Sequence[Cut], contents: Sequence[Content], fused: Method | Source, settings: Settings
+    pair: Pair, cuts: Sequence[Cut], contents: Sequence[Content], fused: Method | Source, options: MethodOptions
 ) -> list[Column]:
-    """The column "fused" shows `fused`, which alone gets the weights in `settings`."""
+    """The column "fused" shows `fused`, which alone gets the weights in `options`."""
     is_comparison = any(not isinstance(content, str) for content in contents)
 
     def column(content: Content) -> Column:
         if content == "fused":
-            made = _fused_column(pair, cuts, fused, settings)
+            made = _fused_column(pair, cuts, fused, options)
             return made if is_comparison else replace(made, title="Fused")
         if isinstance(content, str):
             return _scan_column(pair, cuts, content)
-        device = settings.device if isinstance(content, Method) and content.is_network else "cpu"
-        return _fused_column(pair, cuts, content, replace(settings, weights=None, device=device))
+        device = options.device if isinstance(content, Method) and content.is_network else "cpu"
+        return _fused_column(pair, cuts, content, replace(options, weights=None, device=device))
 
     return list(map(column, contents))
 
@@ -83,11 +83,11 @@ def _scan_column(pair: Pair, cuts: Sequence[Cut], word: str) -> Column:
     return Column(f"{second} MIP", "mip", pictures, _gaps(pair, cuts, is_projected=True))
 
 
-def _fused_column(pair: Pair, cuts: Sequence[Cut], content: Method | Source, settings: Settings) -> Column:
+def _fused_column(pair: Pair, cuts: Sequence[Cut], content: Method | Source, options: MethodOptions) -> Column:
     if isinstance(content, Source):
         title, pictures = "Fused", _pictures(content, cuts)
     else:
-        title, pictures = content.name.rpartition(":")[2], _fused_pictures(pair, prepare(pair, content, settings), cuts)
+        title, pictures = content.name.rpartition(":")[2], _fused_pictures(pair, prepare(pair, content, options), cuts)
     gaps = _gaps(pair, cuts)
     # Hatching marks a gap in every column alike, so a method's own stripes would only clutter it.
     for cut, gap in gaps.items():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from medmeld.core.choices import Device, Settings, Weighting
+from medmeld.core.choices import Device, MethodOptions, Weighting
 from medmeld.core.errors import MedmeldError
 from medmeld.core.image import Image, require_same_patient
 from medmeld.display.pair import Pair, Source, make_pair
@@ -129,8 +129,8 @@ def figure(
         if not allow_different_patients:
             require_patient(given, layer.image)
         findings = findings_of([drawn(given, ANATOMICAL, {ANATOMICAL: layer.image})], layer, {ANATOMICAL: layer})
-    settings = Settings(Path(weights) if weights else None, device, weighting, colour_guard)
-    return figure_of_pair(pair, find_method(method, settings.weights), settings, findings, design)
+    options = MethodOptions.of(weights, device=device, weighting=weighting, colour_guard=colour_guard)
+    return figure_of_pair(pair, find_method(method, options.weights), options, findings, design)
 
 
 def design_of(pair: Pair, *, columns: str | Sequence[Any] = (), **choices: Any) -> Design:
@@ -146,7 +146,7 @@ def design_of(pair: Pair, *, columns: str | Sequence[Any] = (), **choices: Any) 
 def figure_of_pair(
     pair: Pair,
     fused: Method | Source,
-    settings: Settings,
+    options: MethodOptions,
     findings: Sequence[Findings],
     design: Design,
     *,
@@ -163,7 +163,7 @@ def figure_of_pair(
         marks = []
     elif design.outlines:
         marks = [marks[region_index(regions, name)] for name in design.outlines]
-    columns = make_columns(pair, cuts, choices, fused, settings)
+    columns = make_columns(pair, cuts, choices, fused, options)
     if design.titles:
         columns = [replace(column, title=title) for column, title in zip(columns, design.titles, strict=True)]
     names = {title_of(mark) + f": {brief(mark.row)}" * is_preview: mark for mark in marks if mark not in atlas}
@@ -175,7 +175,7 @@ def figure_of_pair(
 
 
 def write_preview(path: Path, pair: Pair, fused: Image, findings: Sequence[Findings] = ()) -> None:
-    sheet = figure_of_pair(pair, fused_source(pair, fused), Settings(), findings, Design(), is_preview=True)
+    sheet = figure_of_pair(pair, fused_source(pair, fused), MethodOptions(), findings, Design(), is_preview=True)
     sheet.picture(_PREVIEW_DPI).save(path, "PNG", compress_level=1)
 
 
