@@ -49,7 +49,8 @@ class LogWindow(Window):
         levels = super().unclipped(values)
         levels.clip(0, np.inf, out=levels)
         levels /= _KNEE
-        np.log1p(levels, out=levels)
+        levels += 1
+        np.log(levels, out=levels)  # Without AVX-512, NumPy's `log1p` takes six times as long.
         levels /= _LOG_SPAN
         return levels
 
