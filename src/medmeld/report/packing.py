@@ -6,7 +6,6 @@ screen's grey levels, and then blocks of voxels are merged.
 """
 
 import io
-import zlib
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from itertools import count
 import cv2
 import numpy as np
 import PIL.Image
+from isal import isal_zlib
 
 from medmeld.core.blocks import block_maximum, block_mean
 from medmeld.core.geometry import Geometry
@@ -222,7 +222,7 @@ def pack_codes(codes: np.ndarray, no_data: int = -(2**31)) -> str:
     # The sign moves to the lowest bit, so that small differences of either sign leave the high bytes zero.
     residuals = ((codes << 1) ^ (codes >> 31)).view(np.uint32)
     planes = max(1, -(-int(residuals.max()).bit_length() // 8))
-    compressor = zlib.compressobj(strategy=zlib.Z_RLE)
+    compressor = isal_zlib.compressobj(1)
     parts = [no_data.to_bytes(4, "little", signed=True)]
     parts += [compressor.compress((residuals >> 8 * plane).astype(np.uint8).data) for plane in range(planes)]
     return b64encode(b"".join([*parts, compressor.flush()])).decode()
