@@ -20,6 +20,18 @@ COOLER_ABOVE, HOTTER_ABOVE = 0.2, 2 / 3
 SHALLOW_VALLEY, DEEP_VALLEY = 0.95, 0.6
 
 
+class Slopes(NamedTuple):
+    """Arrays with an entry for each voxel, from the hottest down, before any two summits are joined.
+
+    Attributes:
+        summit: The entry of the summit that it leads up to.
+        body: At a summit, how many voxels its body has.
+    """
+
+    summit: np.ndarray
+    body: np.ndarray
+
+
 class Flood(NamedTuple):
     """Arrays with an entry for each voxel, from the hottest down. The last two hold only at a spot's summit.
 
@@ -35,28 +47,44 @@ class Flood(NamedTuple):
 
 
 @kernel
-def flood(
-    values: np.ndarray, places: np.ndarray, entries: np.ndarray, steps: np.ndarray, share: float, is_marked: np.ndarray
-) -> Flood:
-    """The spots of the first `len(is_marked)` voxels. The rest, down to `BODY_SHARE` of those, only fill out bodies.
+def climb(values: np.ndarray, places: np.ndarray, entries: np.ndarray, steps: np.ndarray) -> Slopes:
+    """Where each voxel leads. No threshold bears on that, so floods at several thresholds share one climb.
 
     Args:
         values: From the hottest down. Of equal values, the earlier counts as the hotter.
         places: Where each lies in `entries`.
         entries: The flattened grid, with a margin: each voxel's index in `values`, or else a higher number.
         steps: From a place to its 26 neighbours, in ascending order.
-        share: Of a summit, where its outline ends; 0 for a threshold that is a value. No spot joins it below that.
-        is_marked: The summits that the user pointed at. No two of them become one spot.
     """
-    count = len(is_marked)
-    summit, body = np.arange(len(values)), np.zeros(len(values), np.int32)
+    summit, body = np.arange(len(values), dtype=np.int32), np.zeros(len(values), np.int32)
     for voxel in range(len(values)):
         hottest = voxel
         for step in steps:
             hottest = min(hottest, entries[places[voxel] + step])
         summit[voxel] = summit[hottest]
         body[summit[voxel]] += values[voxel] >= BODY_SHARE * values[summit[voxel]]
+    return Slopes(summit, body)
 
+
+@kernel
+def flood(
+    values: np.ndarray,
+    places: np.ndarray,
+    entries: np.ndarray,
+    steps: np.ndarray,
+    slopes: Slopes,
+    share: float,
+    is_marked: np.ndarray,
+) -> Flood:
+    """The spots of the first `len(is_marked)` voxels. The rest, down to `BODY_SHARE` of those, only fill out bodies.
+
+    Args:
+        slopes: What `climb` gives for the first four arguments.
+        share: Of a summit, where its outline ends; 0 for a threshold that is a value. No spot joins it below that.
+        is_marked: The summits that the user pointed at. No two of them become one spot.
+    """
+    count = len(is_marked)
+    summit, body = slopes.summit[:count].copy(), slopes.body[:count].copy()
     above, valleys = np.zeros(count, np.int32), np.full((count, 2), -np.inf)
     is_parted, is_shoulder, is_marked = np.zeros(count, np.bool_), np.zeros(count, np.bool_), is_marked.copy()
     for voxel in range(count):
@@ -85,7 +113,7 @@ def flood(
             is_marked[hotter] |= is_marked[cooler]
     for voxel in range(count):
         summit[voxel] = summit[summit[voxel]]
-    return Flood(summit[:count], valleys, is_shoulder)
+    return Flood(summit, valleys, is_shoulder)
 
 
 @kernel

@@ -8,7 +8,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from medmeld.core.image import Image
-from medmeld.measuring.flooding import BODY_SHARE, Flood, flood
+from medmeld.measuring.flooding import BODY_SHARE, Flood, Slopes, climb, flood
 from medmeld.measuring.statistics import Threshold, nearest_voxel
 
 # A faint spot's threshold can lie below the organ that it is in. It is then cut at the next of these shares.
@@ -63,7 +63,7 @@ class Spot:
 
 @dataclass(frozen=True, eq=False)
 class Spots:
-    """Every spot whose maximum reaches `least`. `find_spots` makes one; the arrays are the arguments of `flood`.
+    """Every spot whose maximum reaches `least`. `find_spots` makes one; the rest are the arguments of `flood`.
 
     Attributes:
         marked: Summits whose spots stay apart wherever there is any valley between them.
@@ -75,6 +75,8 @@ class Spots:
     values: np.ndarray
     places: np.ndarray
     entries: np.ndarray
+    steps: np.ndarray
+    slopes: Slopes
     _made: dict[int, Spot] = field(default_factory=dict, init=False)
 
     def standing_out(self) -> list[Spot]:
@@ -99,13 +101,10 @@ class Spots:
 
     @cached_property
     def _flood(self) -> Flood:
-        level = self.threshold.level(self.least)
-        is_marked, values = np.zeros(np.count_nonzero(self.values >= level), bool), self.values
-        values = values[: np.count_nonzero(values >= min(level, BODY_SHARE * level))]
+        is_marked = np.zeros(np.count_nonzero(self.values >= self.threshold.level(self.least)), bool)
         is_marked[[entry for entry in map(self._entry, self.marked) if entry < len(is_marked)]] = True
-        steps = _AROUND[_AROUND.any(axis=1)] @ np.array(self.entries.T.strides) // self.entries.itemsize
         share = self.threshold.value if self.threshold.is_relative else 0.0
-        return flood(values, self.places, self.entries.ravel(), steps, share, is_marked)
+        return flood(self.values, self.places, self.entries.ravel(), self.steps, self.slopes, share, is_marked)
 
     @cached_property
     def _shares(self) -> list[float]:
@@ -157,10 +156,12 @@ def find_spots(scan: Image, threshold: Threshold, least: float, marked: Sequence
         is_taken &= scan.coverage.T
     values = data[is_taken].astype(float)
     order = np.argsort(-values, kind="stable")
-    places = np.flatnonzero(np.pad(is_taken, 1))[order]
+    values, places = values[order], np.flatnonzero(np.pad(is_taken, 1))[order]
     entries = np.full(np.add(data.shape, 2), len(order), np.int32)
     entries.ravel()[places] = np.arange(len(order))
-    return Spots(threshold, least, marked, values[order], places, entries)
+    steps = _AROUND[_AROUND.any(axis=1)] @ np.array(entries.T.strides) // entries.itemsize
+    slopes = climb(values, places, entries.ravel(), steps)
+    return Spots(threshold, least, marked, values, places, entries, steps, slopes)
 
 
 def voxels_near(scan: Image, point: np.ndarray, reach_mm: float) -> np.ndarray:
@@ -179,7 +180,7 @@ def values_at(scan: Image, voxels: np.ndarray) -> np.ndarray:
 
 
 def uphill(scan: Image, voxel: np.ndarray) -> np.ndarray:
-    """The summit that a voxel leads up to, by the same steps as in `flood`."""
+    """The summit that a voxel leads up to, by the same steps as in `climb`."""
     while True:
         around = (voxel + _AROUND).clip(0, np.array(scan.shape) - 1)
         hottest = around[values_at(scan, around).argmax()]

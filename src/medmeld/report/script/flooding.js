@@ -1,4 +1,4 @@
-// Which hot spot each voxel belongs to. This is measuring/flooding.py, where the rules are explained, line for line.
+// Which hot spot each voxel belongs to. This is `climb` and `flood` of measuring/flooding.py, which explains them.
 // tests/report/test_spots.py holds the two to the same voxels.
 import { settings } from "./page.js";
 
