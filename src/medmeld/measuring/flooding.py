@@ -56,7 +56,7 @@ def climb(values: np.ndarray, places: np.ndarray, entries: np.ndarray, steps: np
         entries: The flattened grid, with a margin: each voxel's index in `values`, or else a higher number.
         steps: From a place to its 26 neighbours, in ascending order.
     """
-    summit, body = np.arange(len(values), dtype=np.int32), np.zeros(len(values), np.int32)
+    summit, body = np.arange(len(values)), np.zeros(len(values), np.int32)
     for voxel in range(len(values)):
         hottest = voxel
         for step in steps:
